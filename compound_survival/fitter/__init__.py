@@ -1,0 +1,5 @@
+"""The public object. It wires the layers and holds no numerics."""
+
+from compound_survival.fitter.compound import CompoundFitter
+
+__all__ = ["CompoundFitter"]

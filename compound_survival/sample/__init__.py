@@ -1,0 +1,19 @@
+"""Validated, immutable data, and the one validator that every entry point uses."""
+
+from compound_survival.sample.columns import Column, Columns, read_times
+from compound_survival.sample.covariates import Design
+from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
+from compound_survival.sample.table import EntryType, Sample, WeightType
+
+__all__ = [
+    "Column",
+    "Columns",
+    "Design",
+    "EntryType",
+    "Sample",
+    "WeightType",
+    "read_counts",
+    "read_history",
+    "read_lifetimes",
+    "read_times",
+]

@@ -1,0 +1,66 @@
+"""Read which rows failed."""
+
+import re
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.arrays import Bools
+from compound_survival.sample.columns import Columns, listing
+
+_YES, _NO = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
+_FAILED = {"f", "fail", "failed", "failure", "dead", "died", "event"}
+_RUNNING = {"s", "c", "suspended", "suspension", "censored", "running", "survived", "alive"}
+# In a column with such a name, "yes" probably means that the row did not fail.
+_REVERSED_NAME = re.compile(
+    r"(?<![a-z])(is|right)?(cens|susp|alive|surviv|running|working|active|in.?service)", re.I
+)
+
+
+def _spelling(value: Hashable) -> str:
+    return str(value).strip().lower().removesuffix(".0")
+
+
+def _distinct(columns: Columns, name: str) -> tuple[np.ndarray, pd.Index, list[str]]:
+    codes, values = pd.factorize(columns[name])
+    columns.refuse_missing(codes < 0, name)
+    return codes, values, [_spelling(value) for value in values]
+
+
+def read_flags(columns: Columns, name: str) -> Bools:
+    """A column of yes and no."""
+    codes, values, words = _distinct(columns, name)
+    known = np.array([word in _YES | _NO for word in words])
+    problem = f"is neither true nor false ({listing(values[~known])})"
+    columns.refuse(~known[codes], name, problem, "use 1 and 0")
+    flags: Bools = np.array([word in _YES for word in words])[codes]
+    return flags
+
+
+def read_failures(columns: Columns, name: str, failure_value: Hashable | None) -> Bools:
+    """Whether each row failed. Codes that could mean either are refused."""
+    if name not in columns:
+        return np.ones(len(columns.index), dtype=bool)
+    codes, values, words = _distinct(columns, name)
+    if failure_value is not None:
+        wanted = _spelling(failure_value)
+        failing = next((group for group in (_YES, _NO) if wanted in group), {wanted})
+        if len(set(words)) > 1 and failing.isdisjoint(words):
+            raise ValueError(
+                f"failure_value={failure_value!r} is not among the values of "
+                f"{columns.describe(name)}: {listing(values)}."
+            )
+    else:
+        failing, seen = _YES | _FAILED, set(words)
+        # Beside "true" or "yes", an F could as well stand for false.
+        plain = seen <= _YES | _NO or seen <= _FAILED | _RUNNING
+        reversed_name = _REVERSED_NAME.search(str(columns[name].name)) and seen <= _YES | _NO
+        if reversed_name or not plain:
+            cause = "is named as if it marked survivors, and holds" if reversed_name else "holds"
+            raise ValueError(
+                f"{columns.describe(name)} {cause} {listing(values)}; say which value is a failure "
+                "with failure_value."
+            )
+    failed: Bools = np.array([word in failing for word in words])[codes]
+    return failed
