@@ -70,11 +70,11 @@ class Family(ABC):
 
     def to_link(self, theta: Floats) -> Floats:
         """Map θ to the real line."""
-        return {"log": log, "logit": special.logit, "identity": np.asarray}[self.link](theta)  # type: ignore[no-any-return,operator]
+        return {"log": log, "logit": special.logit, "identity": np.asarray}[self.link](theta)  # type: ignore[no-any-return]
 
     def from_link(self, x: Floats) -> Floats:
         """Map the real line back to θ."""
-        return {"log": np.exp, "logit": special.expit, "identity": np.asarray}[self.link](x)  # type: ignore[no-any-return,operator]
+        return {"log": np.exp, "logit": special.expit, "identity": np.asarray}[self.link](x)  # type: ignore[no-any-return]
 
     @property
     def shape_value(self) -> float | None:

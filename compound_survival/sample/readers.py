@@ -158,7 +158,7 @@ def _holds_ages(end: pd.Series) -> bool:
 
 
 def _start_stop_rows(log: Sample, last: Floats) -> Sample:
-    """Sort a log, close each unit with a row at its last age, and start each row at the one before."""
+    """Sort a log, close each unit at its last age, and start each row where the last one ended."""
     order = np.lexsort((log.time, log.unit_codes))
     is_final = np.append(np.diff(log.unit_codes[order]) != 0, True)
     picks = np.repeat(order, 1 + (is_final & (log.time < last)[order]))
