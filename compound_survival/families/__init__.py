@@ -3,6 +3,8 @@
 import re
 
 from compound_survival.families.base import Family
+from compound_survival.families.bivariate import Bivariate, PoissonNormal
+from compound_survival.families.counts import Geometric, NegativeBinomial, Poisson
 from compound_survival.families.exponential_family import ExponentialFamily
 from compound_survival.families.gamma import Gamma
 from compound_survival.families.hazard import (
@@ -13,19 +15,31 @@ from compound_survival.families.hazard import (
     Rayleigh,
     Weibull,
 )
+from compound_survival.families.location import GammaLocation, UniformShift
 from compound_survival.families.normal import LogNormal, Normal
+from compound_survival.families.power_series import PowerSeries
+from compound_survival.families.uniform import Uniform
 
 __all__ = [
+    "Bivariate",
     "Exponential",
     "ExponentialFamily",
     "Family",
     "Gamma",
+    "GammaLocation",
+    "Geometric",
     "Gompertz",
     "HazardFamily",
     "LogNormal",
+    "NegativeBinomial",
     "Normal",
     "Pareto",
+    "Poisson",
+    "PoissonNormal",
+    "PowerSeries",
     "Rayleigh",
+    "Uniform",
+    "UniformShift",
     "Weibull",
 ]
 
