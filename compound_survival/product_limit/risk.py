@@ -1,0 +1,165 @@
+"""The risk sets of a sample, and the product-limit curve that they give."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from compound_survival.arrays import TINY, Bools, Floats, Ints, sum_by
+from compound_survival.product_limit.sums import exact_parts, head_sums
+from compound_survival.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class RiskTable:
+    """Who is at risk at each failure time. Rows are held in order of exit.
+
+    Attributes
+    ----------
+    times
+        The distinct failure times.
+    deaths, survivors
+        The weight at risk that fails at each time, and that outlives it.
+    n_deaths, n_survivors
+        The same in units, which tells an empty set from rounding error.
+    order
+        Each row's position in the sample.
+    exit, failed, weight
+        Each row's duration, status and weight.
+    removed
+        The weight that deleting one unit takes from each row.
+    first, stop
+        A row is at risk at ``times[first:stop]``.
+    """
+
+    times: Floats
+    deaths: Floats
+    survivors: Floats
+    n_deaths: Floats
+    n_survivors: Floats
+    order: Ints
+    exit: Floats
+    failed: Bools
+    weight: Floats
+    removed: Floats
+    first: Ints
+    stop: Ints
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        """Tabulate lifetimes. At a tie, failures come before censorings, and then entries."""
+        order = np.argsort(sample.time)
+        time, weight = sample.time[order], sample.weights[order]
+        failed = sample.failed[order] & (weight > 0)
+        distinct = np.diff(time, prepend=-np.inf) > 0
+        tie = np.cumsum(distinct) - 1
+        has_failure = np.bincount(tie[failed], minlength=tie[-1] + 1) > 0
+        times, stop = time[distinct][has_failure], np.cumsum(has_failure)[tie]
+        last, size = stop - failed, len(times)
+        first = np.zeros(len(time), dtype=int)
+        if sample.entry is not None:
+            first = np.minimum(_first_at_risk(times, sample.entry)[order], last)
+
+        def dying(values: Floats) -> Floats:
+            return sum_by(last[failed], values[failed], size)
+
+        def surviving(values: Floats) -> Floats:
+            return np.cumsum(sum_by(first, values, size + 1) - sum_by(last, values, size + 1))[:-1]
+
+        if sample.weight_type == "count":
+            removed = np.minimum(weight, 1.0)
+            deaths = n_deaths = dying(weight)
+            survivors = n_survivors = surviving(weight)
+        else:
+            removed = weight = weight / weight.max()
+            deaths, present = dying(weight), 1.0 * (weight > 0)
+            n_deaths, n_survivors = dying(present), surviving(present)
+            coarse, fine = exact_parts(weight)
+            survivors = np.maximum(surviving(coarse) + surviving(fine), TINY) * (n_survivors > 0)
+        counts = (deaths, survivors, n_deaths, n_survivors)
+        return cls(times, *counts, order, time, failed, weight, removed, first, stop)
+
+    @property
+    def at_risk(self) -> Floats:
+        """The weight at risk at each failure time."""
+        return self.deaths + self.survivors
+
+    @property
+    def hazard(self) -> Floats:
+        """The Nelson-Aalen increments."""
+        return self.deaths / self.at_risk
+
+    @cached_property
+    def log_factors(self) -> Floats:
+        """The logarithms of the product-limit factors, with 1 in place of a factor of zero."""
+        return -np.log1p(self._per_survivor(self.deaths))
+
+    @cached_property
+    def log_products(self) -> Floats:
+        """The logarithm of the product of the first k non-zero factors, for k from 0.
+
+        Deleting a row can remove a zero, so the curve's shape beyond it is still needed.
+        """
+        return head_sums(self.log_factors)
+
+    @cached_property
+    def log_jumps(self) -> Floats:
+        """The logarithms of the jumps that go with `log_products`."""
+        return self.log_products[:-1] + np.log(self.hazard)
+
+    def next_zero(self, start: Ints | int) -> Ints:
+        """The first time from `start` on with a factor of zero, or the number of times."""
+        zeros = np.append(np.flatnonzero(self.n_survivors == 0), len(self.times))
+        return np.asarray(zeros[np.searchsorted(zeros, start)])
+
+    def passed(self, times: Floats) -> Ints:
+        """How many failure times are at or before each time."""
+        return np.searchsorted(self.times, times, side="right")
+
+    def survival(self, times: Floats) -> Floats:
+        """The Kaplan-Meier curve."""
+        passed = self.passed(times)
+        return np.where(passed > self.next_zero(0), 0.0, np.exp(self.log_products[passed]))
+
+    def greenwood(self) -> Floats:
+        """Greenwood's variance of log S after k failure times, for k from 0."""
+        return head_sums(self._per_survivor(self.hazard))
+
+    def robust_variance(self) -> Floats:
+        """The infinitesimal jackknife variance of log S, which suits sampling weights."""
+        drift, size = self.greenwood(), len(self.times) + 1
+        squares, at_entry = self.weight**2, drift[self.first]
+        own = np.append(0.0, self._per_survivor(np.ones(size - 1)))[self.stop] * self.failed
+
+        def entered(values: Floats) -> Floats:
+            return np.cumsum(sum_by(self.first, values, size) - sum_by(self.stop, values, size))
+
+        settled = np.cumsum(
+            sum_by(self.stop, squares * (drift[self.stop] - at_entry - own) ** 2, size)
+        )
+        moments = [entered(squares * at_entry**power) for power in range(3)]
+        return np.maximum(settled + drift**2 * moments[0] - 2 * drift * moments[1] + moments[2], 0)
+
+    def unsort(self, values: Floats) -> Floats:
+        """Put the last axis, which runs over the rows, back in the sample's order."""
+        return np.take(values, self._rank, axis=-1)
+
+    @cached_property
+    def _rank(self) -> Ints:
+        rank = np.empty_like(self.order)
+        rank[self.order] = np.arange(len(rank))
+        return rank
+
+    def _per_survivor(self, values: Floats) -> Floats:
+        return values / np.where(self.n_survivors > 0, self.survivors, np.inf)
+
+
+def _first_at_risk(times: Floats, entry: Floats) -> Ints:
+    # Searching in sorted order is several times faster, even with the sort.
+    order = np.argsort(entry)
+    first = np.empty_like(order)
+    first[order] = np.searchsorted(times, entry[order], side="right")
+    if entry.min() == 0:
+        first[entry == 0] = 0  # Rows seen from birth are at risk of a failure at age zero.
+    return first

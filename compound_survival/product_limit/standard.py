@@ -1,0 +1,218 @@
+"""lifelines' Kaplan-Meier fitter, on validated input and exact risk sets."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from lifelines import KaplanMeierFitter
+from lifelines.utils import CensoringType
+
+from compound_survival.arrays import Floats, sum_by
+from compound_survival.product_limit.risk import RiskTable
+from compound_survival.product_limit.sums import exact_parts, head_sums
+from compound_survival.sample import (
+    Column,
+    Columns,
+    Sample,
+    WeightType,
+    read_lifetimes,
+    read_times,
+)
+
+
+class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
+    """Every result of lifelines' fitter. Each table is built when it is first read."""
+
+    alpha: float
+    _label: str | None
+
+    def fit(
+        self,
+        durations: Column,
+        event_observed: Column = None,
+        timeline: Column = None,
+        entry: Column = None,
+        label: str | None = None,
+        alpha: float | None = None,
+        ci_labels: Sequence[str] | None = None,
+        weights: Column = None,
+        fit_options: dict[str, Any] | None = None,
+        *,
+        weight_type: WeightType = "count",
+        data: pd.DataFrame | None = None,
+        failure_value: Hashable | None = None,
+        time_unit: str | None = None,
+    ) -> Self:
+        """Fit right-censored lifetimes.
+
+        Parameters
+        ----------
+        durations, event_observed, entry, weights
+            Array-likes, or column names of `data`. A row is at risk on (entry, duration].
+        timeline, label, alpha, ci_labels, fit_options
+            As in lifelines.
+        weight_type
+            A ``"count"`` weight stands for that many units, and one of them is deleted. A
+            ``"sampling"`` weight goes with its row.
+        data
+            The table whose columns the other arguments name.
+        failure_value
+            The value of `event_observed` that means a failure, where that is not plain.
+        time_unit
+            The unit in which timedeltas are read.
+        """
+        sample = read_lifetimes(
+            durations,
+            event_observed,
+            data=data,
+            entry=entry,
+            weights=weights,
+            weight_type=weight_type,
+            failure_value=failure_value,
+            time_unit=time_unit,
+        )
+        if timeline is not None:
+            timeline = np.unique(read_times(timeline, "timeline", time_unit=time_unit))
+        return self._fit_sample(sample, timeline, label, alpha, ci_labels, time_unit)
+
+    def _fit_sample(
+        self,
+        sample: Sample,
+        timeline: Floats | None = None,
+        label: str | None = None,
+        alpha: float | None = None,
+        ci_labels: Sequence[str] | None = None,
+        time_unit: str | None = None,
+    ) -> Self:
+        if alpha is not None and not 0 < alpha <= 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        if ci_labels is not None and len(ci_labels) != 2:
+            raise ValueError("ci_labels must be two names: the lower limit's and the upper's.")
+        self._forget()
+        CensoringType.set_censoring_type(self, CensoringType.RIGHT)
+        self._label = next(name for name in (label, self._label, "KM_estimate") if name is not None)
+        self._estimation_method = self._estimate_name = "survival_function_"
+        self._sample, self._risk, self._time_unit = sample, RiskTable.of(sample), time_unit
+        self._interval = (alpha or self.alpha, ci_labels)
+        self.durations, self.entry, self.weights = sample.time, sample.entry, sample.weights
+        self.event_observed = sample.failed.astype(int)
+        if timeline is not None:
+            self.timeline = timeline
+        return self
+
+    def fit_left_censoring(
+        self,
+        durations: Column,
+        event_observed: Column = None,
+        timeline: Column = None,
+        entry: Column = None,
+        label: str | None = None,
+        alpha: float | None = None,
+        ci_labels: Sequence[str] | None = None,
+        weights: Column = None,
+        fit_options: dict[str, Any] | None = None,
+    ) -> Self:
+        """The left-censored fit of lifelines, on checked input. It has no delete-one results."""
+        if entry is not None:
+            raise ValueError("entry has no meaning under left censoring; leave it out.")
+        sample = read_lifetimes(durations, event_observed, weights=weights)
+        self._forget()
+        with np.errstate():  # lifelines would leave NumPy's warnings switched off.
+            super().fit_left_censoring(
+                sample.time, sample.failed, timeline, None, label, alpha, ci_labels, sample.weights
+            )
+        return self
+
+    def fit_interval_censoring(
+        self, lower_bound: Column, upper_bound: Column, *args: Any, **options: Any
+    ) -> Self:
+        """The interval-censored fit of lifelines. It has no delete-one results."""
+        if options.get("weights") is not None:
+            options["weights"] = Columns(None, weights=options["weights"]).numbers("weights")
+        self._forget()
+        with np.errstate():
+            super().fit_interval_censoring(lower_bound, upper_bound, *args, **options)
+        return self
+
+    def _forget(self) -> None:
+        """Drop every result of an earlier fit."""
+        alpha, label = self.alpha, self._label
+        vars(self).clear()
+        KaplanMeierFitter.__init__(self, alpha, label)
+
+    @cached_property
+    def event_table(self) -> pd.DataFrame:
+        """The weight that leaves, fails, is censored, enters and is present at each time."""
+        return _event_table(self._sample)
+
+    @cached_property
+    def timeline(self) -> Floats:
+        """The times at which the tables are given."""
+        time, entry = self._risk.exit, self._sample.entry
+        return np.union1d(time, [min(0.0, time[0])] if entry is None else entry)
+
+    @cached_property
+    def survival_function_(self) -> pd.DataFrame:
+        """The Kaplan-Meier curve."""
+        index = pd.Index(self.timeline, name="timeline")
+        return pd.DataFrame({self._label: self._risk.survival(self.timeline)}, index=index)
+
+    @cached_property
+    def cumulative_density_(self) -> pd.DataFrame:
+        """One less the Kaplan-Meier curve."""
+        return 1 - self.survival_function_
+
+    @cached_property
+    def confidence_interval_(self) -> pd.DataFrame:
+        """Pointwise log-log limits: Greenwood's, or robust ones under sampling weights."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._bounds(self.survival_function_, self._cumulative_sq_, *self._interval)
+
+    @cached_property
+    def confidence_interval_survival_function_(self) -> pd.DataFrame:
+        """The same as `confidence_interval_`."""
+        return self.confidence_interval_
+
+    @cached_property
+    def confidence_interval_cumulative_density_(self) -> pd.DataFrame:
+        """The limits of `cumulative_density_`."""
+        limits = self.confidence_interval_
+        return (1 - limits.iloc[:, ::-1]).set_axis(limits.columns, axis=1)
+
+    @cached_property
+    def _cumulative_sq_(self) -> pd.Series:
+        counts = self._sample.weight_type == "count"
+        variance = self._risk.greenwood() if counts else self._risk.robust_variance()
+        return pd.Series(variance[self._risk.passed(self.timeline)], self.survival_function_.index)
+
+    @cached_property
+    def _median(self) -> float:
+        # Rounding must not carry a curve that reaches exactly one half on to its next step.
+        reached = self.timeline[self.survival_function_.to_numpy()[:, 0] <= 0.5 + 1e-12]
+        return float(reached.min(initial=np.inf))
+
+
+def _event_table(sample: Sample) -> pd.DataFrame:
+    late, weights = sample.entry is not None, sample.weights
+    entry = np.array([min(0.0, sample.time.min())]) if sample.entry is None else sample.entry
+    times, codes = np.unique(np.append(sample.time, entry), return_inverse=True)
+    exits, size = codes[: len(sample)], len(times)
+    entries = codes[len(sample) :] if late else np.full(len(sample), codes[-1])
+
+    def present(values: Floats) -> Floats:
+        entered, left = sum_by(entries, values, size), sum_by(exits, values, size)
+        return np.cumsum(entered) - head_sums(left)[:-1]
+
+    observed = sum_by(exits, weights * sample.failed, size)
+    censored = sum_by(exits, weights * ~sample.failed, size)
+    columns = {
+        "removed": observed + censored,
+        "observed": observed,
+        "censored": censored,
+        "entrance": sum_by(entries, weights, size),
+        "at_risk": np.add(*map(present, exact_parts(weights))),
+    }
+    table = pd.DataFrame(columns, index=pd.Index(times, name="event_at"))
+    return table.astype(int) if sample.weight_type == "count" else table

@@ -1,0 +1,48 @@
+"""Running sums that keep their precision."""
+
+import numpy as np
+
+from compound_survival.arrays import Floats, Ints
+
+_SHORT_GROUP = 32
+
+
+def exact_parts(values: Floats) -> tuple[Floats, Floats]:
+    """Split values into a coarse part, whose sums have no rounding error, and a tiny remainder."""
+    shift = 4 * np.abs(values).sum()
+    coarse = (values + shift) - shift
+    return coarse, values - coarse
+
+
+def tail_sums(values: Floats) -> Floats:
+    """The sums of ``values[k:]`` for k = 0 … len(values), rounded only once."""
+    sums = np.zeros(len(values) + 1)
+    coarse, fine = exact_parts(values[::-1])
+    np.add(coarse.cumsum(), fine.cumsum(), out=sums[-2::-1] if len(values) else sums[:0])
+    return sums
+
+
+def head_sums(values: Floats) -> Floats:
+    """The sums of ``values[:k]`` for k = 0 … len(values)."""
+    sums = np.zeros(len(values) + 1)
+    np.cumsum(values, out=sums[1:])
+    return sums
+
+
+def accumulate_groups(values: Floats, sizes: Ints) -> None:
+    """Turn the last axis, in place, into running sums that restart with each group."""
+    starts = np.cumsum(sizes) - sizes
+    long = sizes > _SHORT_GROUP
+    for start, size in zip(starts[long], sizes[long], strict=True):
+        group = values[..., start : start + size]
+        np.cumsum(group, axis=-1, out=group)
+    starts, sizes = starts[~long], sizes[~long]
+    for step in range(1, sizes.max(initial=0)):
+        starts, sizes = starts[sizes > step], sizes[sizes > step]
+        values[..., starts + step] += values[..., starts + step - 1]
+
+
+def ranges(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+    """Lay integer ranges end to end. Gives the range that each item is from, and the items."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]
