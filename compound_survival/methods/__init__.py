@@ -3,9 +3,15 @@
 import re
 
 from compound_survival.methods.base import Method, Rule
+from compound_survival.methods.fox import FoxGamma, FoxShift, FoxTest, FoxUniform, Robbins
 
 __all__ = [
+    "FoxGamma",
+    "FoxShift",
+    "FoxTest",
+    "FoxUniform",
     "Method",
+    "Robbins",
     "Rule",
 ]
 
