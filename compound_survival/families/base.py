@@ -32,6 +32,10 @@ class Family(ABC):
         Whether observations may be negative.
     larger_is_worse
         Whether a unit with a larger θ fails sooner.
+    smooth
+        Whether the likelihood is smooth in θ. It is not where θ bounds the observations.
+    discrete
+        Whether observations are counts.
     """
 
     name: ClassVar[str] = "custom"
@@ -39,6 +43,8 @@ class Family(ABC):
     shape_name: ClassVar[str | None] = None
     negative: ClassVar[bool] = False
     larger_is_worse: ClassVar[bool] = True
+    smooth: ClassVar[bool] = True
+    discrete: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         value = self.shape_value

@@ -49,15 +49,15 @@ class CompoundFitter:
         """Fit totals."""
         return self._fit(read_counts(*args, **options), families.Exponential())
 
-    def predict(self, *args: Any, **options: Any) -> pd.Series:
+    def predict(self, *args: Any, **options: Any) -> pd.DataFrame:
         """Estimates for new units."""
         sample = read_lifetimes(*args, negative=self.family_.negative, **options)
-        return pd.Series(self._rule.predict(self.family_.prepare(sample)), sample.unit_index)
+        return pd.DataFrame({"estimate": self._rule.predict(self.family_.prepare(sample))}, sample.unit_index)
 
-    def predict_counts(self, *args: Any, **options: Any) -> pd.Series:
+    def predict_counts(self, *args: Any, **options: Any) -> pd.DataFrame:
         """Estimates for new units, from their totals."""
         sample = read_counts(*args, **options)
-        return pd.Series(self._rule.predict(self.family_.prepare(sample)), sample.unit_index)
+        return pd.DataFrame({"estimate": self._rule.predict(self.family_.prepare(sample))}, sample.unit_index)
 
     def survival_function_at_times(self, times: Any) -> pd.Series:
         """The fleet's curve."""

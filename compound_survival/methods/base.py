@@ -36,6 +36,10 @@ class Rule(ABC):
         """The method's columns of the table of estimates."""
         return {"estimate": self.estimates}
 
+    def predict_columns(self, sample: Sample, alpha: float) -> dict[str, np.ndarray]:
+        """The same columns for new units."""
+        return {"estimate": self.predict(sample)}
+
     def settings(self) -> dict[str, float]:
         """What the method chose or measured, such as a bandwidth."""
         return {}
