@@ -1,0 +1,135 @@
+"""The fitter's plots and its report."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.presentation.plots import curves, prior, style
+from compound_survival.presentation.plots import units as unit_plots
+from compound_survival.product_limit import kaplan_meier
+from compound_survival.sample.columns import listing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Fitted: TypeAlias = Any
+"""The `CompoundFitter` that inherits these methods."""
+
+_FAN_STEPS = 12
+
+
+class PlottingMixin:
+    """Each plot draws on `ax`, by default the current axes, and returns it."""
+
+    def plot_estimates(self: Fitted, ax: "Axes | None" = None, *, units: Any = None) -> "Axes":
+        """Plot the estimates with their intervals, worst first. Up to 30 units are named.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on.
+        units
+            The labels of the units to show, from the top. By default, all of them.
+        """
+        table = self.estimates_
+        if units is None:
+            order = unit_plots.worst_first(table, self.family_)
+        else:
+            order = table.index.get_indexer_for(_known(units, table.index))
+        return unit_plots.draw_estimates(
+            style.axes(ax), table, order, self.pooled_, self.family_, self.alpha
+        )
+
+    def plot_shrinkage(self: Fitted, ax: "Axes | None" = None) -> "Axes":
+        """Plot how each estimate moves from the unit's own data to the compound value.
+
+        A triangle marks a value off the scale, such as the zero rate of a unit without failures.
+        """
+        table, alone = self.estimates_, self.unpooled_.to_numpy()
+        return unit_plots.draw_shrinkage(style.axes(ax), table, alone, self.pooled_, self.family_)
+
+    def plot_prior(self: Fitted, ax: "Axes | None" = None) -> "Axes":
+        """Plot the fitted distribution of the units' parameters."""
+        if (fitted := self.prior_) is None:
+            raise self.method.refuse("fits no prior to plot")
+        return prior.draw_prior(style.axes(ax), fitted, self.pooled_, self.family_)
+
+    def plot_rule(self: Fitted, ax: "Axes | None" = None) -> "Axes":
+        """Plot the estimate against age, for failed and for censored units.
+
+        Where a unit has more than one lifetime, its exposure takes the place of age.
+        """
+        table, sample, ages = self.estimates_, self._sample, None
+        if sample.one_lifetime_each:
+            ages = sample.by_unit(sample.time)
+        return unit_plots.draw_rule(style.axes(ax), table, ages, self.family_)
+
+    def plot_survival_function(
+        self: Fitted, ax: "Axes | None" = None, *, units: Any = None
+    ) -> "Axes":
+        """Plot the fleet's fitted survival curve over Kaplan-Meier's curve and band.
+
+        Parameters
+        ----------
+        ax
+            The axes to draw on.
+        units
+            The labels of up to 8 units, to show each one's own Kaplan-Meier curve beside its
+            compound curve instead.
+        """
+        if units is None:
+            steps = curves.kaplan_meier_steps(self.kaplan_meier_)
+            fitted = self.survival_function_at_times(curves.times_across(steps))
+            fitted = fitted.rename(self.label or "Compound")
+            return curves.draw_comparison(style.axes(ax), steps, fitted, "Kaplan-Meier", "Survival")
+        labels, sample = _known(units, self.estimates_.index), self._sample
+        if len(labels) > len(style.PALETTE):
+            raise ValueError(f"units has {len(labels)} labels; one plot can show up to 8.")
+        own = {
+            label: curves.kaplan_meier_steps(
+                kaplan_meier(sample.take(sample.unit_codes == code), alpha=self.alpha)
+            )
+            for label, code in zip(labels, sample.unit_index.get_indexer_for(labels), strict=True)
+        }
+        fitted = self.predict_survival_function(curves.times_across(*own.values()), units=labels)
+        return curves.draw_units(style.axes(ax), own, fitted)
+
+    def plot_cumulative_repairs(self: Fitted, ax: "Axes | None" = None) -> "Axes":
+        """Plot a repair log's mean cumulative repairs a unit, fitted and observed."""
+        if self._sample.kind != "history":
+            raise ValueError("Cumulative repairs need a repair log, fitted with fit_history.")
+        steps = curves.repair_steps(self._sample)
+        fitted = self.cumulative_hazard_at_times(curves.times_across(steps))
+        fitted = fitted.rename(self.label or "Compound")
+        return curves.draw_comparison(style.axes(ax), steps, fitted, "Observed", "Repairs a unit")
+
+    def plot_forecast(
+        self: Fitted, horizon: float, ax: "Axes | None" = None, **options: Any
+    ) -> "Axes":
+        """Plot the fleet's cumulative failures up to a horizon, with their prediction interval.
+
+        Parameters
+        ----------
+        horizon
+            How far ahead to look.
+        ax
+            The axes to draw on.
+        **options
+            Arguments of `forecast`, other than ``by`` and ``cumulative``.
+        """
+        horizons = np.linspace(0, horizon, _FAN_STEPS + 1)[1:]
+        table = self.forecast(horizons, **options)
+        return curves.draw_forecast(style.axes(ax), table, self.alpha)
+
+
+def _known(units: Any, index: pd.Index) -> list[Hashable]:
+    """One label or several, each of a fitted unit."""
+    several = pd.api.types.is_list_like(units) and not (isinstance(units, tuple) and units in index)
+    labels = list(dict.fromkeys(units)) if several else [units]
+    if not labels:
+        raise ValueError("units is empty; give at least one label.")
+    if unknown := [label for label in labels if label not in index]:
+        raise ValueError(f"units has labels that were not fitted: {listing(unknown)}.")
+    return labels

@@ -1,0 +1,1 @@
+"""Plots that stay legible, and quick, from ten units to a million."""

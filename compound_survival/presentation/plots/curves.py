@@ -1,0 +1,92 @@
+"""Plots against time: fitted curves over observed ones, and the forecast."""
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.arrays import Floats, sum_by
+from compound_survival.presentation.plots import style
+from compound_survival.presentation.plots.style import BLUE, GREY, PALETTE
+from compound_survival.sample import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_STEPS = 1000
+_POINTS = 150
+
+
+def kaplan_meier_steps(fitter: Any) -> pd.DataFrame:
+    """A lifelines fitter's curve and band, at no more times than a plot can show."""
+    rows = style.cover(fitter.timeline, _MOST_STEPS)
+    parts = fitter.survival_function_.iloc[rows], fitter.confidence_interval_.iloc[rows]
+    return pd.concat(parts, axis=1).set_axis(["observed", "lower", "upper"], axis=1)
+
+
+def repair_steps(log: Sample) -> pd.DataFrame:
+    """Nelson's mean cumulative function: the running sum of repairs for each unit watched."""
+    assert log.entry is not None
+    ages, codes = np.unique(np.append(0.0, log.time), return_inverse=True)
+    repairs = sum_by(codes[1:], log.events, len(ages))
+    continued, continuing = log.links
+    entered = np.searchsorted(np.sort(log.entry[~continuing]), ages, side="right")
+    watched = entered - np.searchsorted(np.sort(log.time[~continued]), ages)
+    rows = style.cover(ages, _MOST_STEPS)
+    return pd.DataFrame({"observed": np.cumsum(repairs / np.maximum(watched, 1))[rows]}, ages[rows])
+
+
+def times_across(*steps: pd.DataFrame) -> Floats:
+    """Times at which to draw a smooth curve over observed ones."""
+    times = np.unique(np.concatenate([table.index for table in steps]))
+    return np.union1d(
+        np.linspace(times[0], times[-1], _POINTS), times[style.spread(len(times), 30)]
+    )
+
+
+def draw_comparison(
+    ax: "Axes", steps: pd.DataFrame, fitted: pd.Series, observed_name: str, quantity: str
+) -> "Axes":
+    """The fleet's fitted curve over the observed one and its band."""
+    _draw_steps(ax, steps, GREY, 0.2).set_label(observed_name)
+    ax.plot(fitted.index, fitted, color=BLUE, linewidth=2, label=style.plain(fitted.name))
+    ax.set(xlabel="Age", ylabel=quantity, xlim=(steps.index[0], None))
+    style.legend(ax)
+    return ax
+
+
+def draw_units(ax: "Axes", steps: Mapping[Hashable, pd.DataFrame], fitted: pd.DataFrame) -> "Axes":
+    """Each unit's own Kaplan-Meier curve beside its compound one, in one colour."""
+    handles = []
+    for (_, curve), table, colour in zip(fitted.items(), steps.values(), PALETTE, strict=False):
+        _draw_steps(ax, table, colour, 0.12 if len(steps) <= 3 else 0)
+        handles += ax.plot(curve.index, curve, "--", color=colour, linewidth=2)
+    keys = [*ax.plot([], [], color=GREY, linewidth=1), *ax.plot([], [], "--", color=GREY, lw=2)]
+    style.legend(ax, handles + keys, [*map(style.plain, steps), "Kaplan-Meier", "Compound"])
+    ax.set(xlabel="Age", ylabel="Survival", xlim=(fitted.index[0], None))
+    return ax
+
+
+def _draw_steps(ax: "Axes", steps: pd.DataFrame, colour: str, shade: float) -> Any:
+    if shade and "lower" in steps:
+        band = steps.index, steps["lower"], steps["upper"]
+        ax.fill_between(*band, step="post", color=colour, alpha=shade, linewidth=0)
+    return ax.step(steps.index, steps["observed"], where="post", color=colour, linewidth=1)[0]
+
+
+def draw_forecast(ax: "Axes", forecast: pd.DataFrame, alpha: float) -> "Axes":
+    """Cumulative failures from now, inside their prediction interval."""
+    time = np.append(0.0, forecast.index)
+    expected, lower, upper = (np.append(0.0, forecast[c]) for c in ("expected", "lower", "upper"))
+    beyond = np.append(False, forecast["beyond_data"].to_numpy(dtype=bool))
+    label = f"{100 * (1 - alpha):g}% prediction interval"
+    ax.fill_between(time, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=label)
+    if (within := int((~beyond).sum())) > 1:
+        ax.plot(time[:within], expected[:within], color=BLUE, linewidth=2, label="Expected")
+    if beyond.any():
+        rest, label = slice(within - 1, None), "Expected, past the ages in the data"
+        ax.plot(time[rest], expected[rest], "--", color=BLUE, linewidth=2, label=label)
+    ax.set(xlabel="Time from now", ylabel="Failures", xlim=(0, time[-1]), ylim=(0, None))
+    style.legend(ax)
+    return ax

@@ -1,0 +1,97 @@
+"""What the plots share: colours, labels, scales and thinning."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from compound_survival import families
+from compound_survival.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+BLUE, RED, GREY = "#0072b2", "#d55e00", "#666666"
+PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+
+_LABEL_LENGTH = 32
+_LOG_RATIO = 20
+_DECADES = 5
+
+
+def axes(ax: "Axes | None") -> "Axes":
+    """The axes given, or else the current ones, as in lifelines."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.gca()
+
+
+def unit_name(label: Hashable) -> str:
+    """A unit's label as one string."""
+    return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def plain(label: Hashable) -> str:
+    """A label on one short line, which matplotlib will not read as mathematics."""
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unit_name(label))
+    if len(text) > _LABEL_LENGTH:
+        text = f"{text[: _LABEL_LENGTH // 2]}…{text[1 - _LABEL_LENGTH // 2 :]}"
+    return text.replace("$", r"\$")
+
+
+def parameter_name(family: families.Family) -> str:
+    """What ``estimate`` is."""
+    if isinstance(family, families.HazardFamily | families.Poisson):
+        return "Failure rate"
+    names = {"gamma": "Rate", "normal": "Mean", "log-normal": "Mean of log age"}
+    return names.get(family.name, "Parameter")
+
+
+def legend(ax: "Axes", handles: Sequence[Any] | None = None, names: Sequence[str] = ()) -> None:
+    """Add a legend. Names are set afterwards, since matplotlib hides those that start with _."""
+    entries = () if handles is None else (handles, [" "] * len(names))
+    box = ax.legend(*entries, fontsize="small", framealpha=0.8, edgecolor="none")
+    for text, name in zip(box.get_texts(), names, strict=False):
+        text.set_text(name)
+
+
+def spread(count: int, most: int) -> Ints:
+    """At most `most` evenly spaced positions among `count`, with the first and the last."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
+
+
+def cover(ordered: Floats, most: int) -> Ints:
+    """Positions in sorted values, spaced evenly in rank and in value, so that tails show too."""
+    if len(ordered) <= most:
+        return np.arange(len(ordered))
+    by_value = np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], most // 2))
+    return np.union1d(spread(len(ordered), most // 2), by_value)
+
+
+def is_wide(values: Floats, family: families.Family) -> bool:
+    """Whether positive parameters differ enough to need a logarithmic axis."""
+    positive = values[(values > 0) & np.isfinite(values)]
+    if family.link != "log" or not len(positive):
+        return False
+    return bool(positive.max() > _LOG_RATIO * positive.min())
+
+
+def fit_axis(
+    ax: "Axes", side: Literal["x", "y"], values: Floats, logarithmic: bool
+) -> tuple[float, float]:
+    """Scale an axis to the values that it can show, and give its limits."""
+    values = values[np.isfinite(values) & ((values > 0) | (not logarithmic))]
+    low, high = float(values.min()), float(values.max())
+    if logarithmic:
+        low = max(low, high / 10**_DECADES)
+        margin = (high / low) ** 0.05
+        limits = low / margin, high * margin
+    else:
+        margin = 0.05 * ((high - low) or abs(high) or 1)
+        limits = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
+    ax.set(**{f"{side}scale": "log" if logarithmic else "linear", f"{side}lim": limits})
+    return limits
