@@ -1,11 +1,230 @@
 """The delete-one Kaplan-Meier fitter."""
 
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.arrays import Floats, check_table_size
+from compound_survival.product_limit import jackknife
+from compound_survival.product_limit.delete_one import DeleteOneCurves
+from compound_survival.product_limit.kernels import Kernel, Side, check_bandwidth
+from compound_survival.product_limit.risk import RiskTable
+from compound_survival.product_limit.smoothers import Smoother, spread
 from compound_survival.product_limit.standard import CheckedKaplanMeierFitter
-from compound_survival.sample import Sample
+from compound_survival.product_limit.sums import head_sums
+from compound_survival.sample import Column, Sample, read_times
+
+# The normal-reference constant of the box kernel, which is the two-sided one of order 2.
+_BANDWIDTH_FACTOR = 1.84
+_PLOT_POINTS = 400
 
 
 class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
-    """The Kaplan-Meier estimator, with all n delete-one curves from one fit."""
+    """The Kaplan-Meier estimator, with all n delete-one curves from one fit.
+
+    It has everything of lifelines' ``KaplanMeierFitter``, and adds jackknife pseudo-values and
+    kernel smoothers. One value for each row takes O(n log n) time and O(n) memory.
+
+    Parameters
+    ----------
+    alpha
+        The tail probability of the confidence intervals.
+    label
+        The name of the curve.
+
+    Examples
+    --------
+    >>> km = DeleteOneKaplanMeierFitter().fit([1, 2, 3, 4], [1, 0, 1, 1])
+    >>> km.delete_one_survival(3).round(3).to_numpy().tolist()
+    [[0.5, 0.333, 0.667, 0.0]]
+    """
+
+    def delete_one_survival(self, times: Column) -> pd.DataFrame:
+        """The survival curve without one unit of each row, as times × rows."""
+        times = self._table_times(times)
+        values = jackknife.delete_one_survival(self._curves, times)
+        return pd.DataFrame(values, times, self._sample.index, copy=False)
+
+    def pseudo_values(
+        self, times: Column, kind: Literal["survival", "rmst"] = "survival"
+    ) -> pd.DataFrame:
+        """Jackknife pseudo-values (W·s − (W − w)·s₋ⱼ)/w, as rows × times.
+
+        W is the total weight and w the weight deleted. A row without weight gets s.
+
+        Parameters
+        ----------
+        times
+            The ages at which s is read.
+        kind
+            s is the survival probability, or for ``"rmst"`` the mean life restricted to each age.
+        """
+        if kind not in ("survival", "rmst"):
+            raise ValueError(f'kind must be "survival" or "rmst", not {kind!r}.')
+        times = self._table_times(times)
+        if self._sample.entry is not None:
+            raise ValueError(
+                "Pseudo-values are biased under delayed entry; delete_one_survival still gives "
+                "the delete-one curves."
+            )
+        values = jackknife.pseudo_values(self._curves, times, area=kind == "rmst")
+        return pd.DataFrame(values.T, self._sample.index, times, copy=False)
+
+    def density_at_times(
+        self,
+        times: Column,
+        label: str | None = None,
+        *,
+        bandwidth: float | None = None,
+        order: int = 2,
+        derivative: int = 0,
+        side: Side = "both",
+    ) -> pd.Series:
+        """The kernel estimate c^−(ν+1) ∫ K((t − time)/c) dF(t) of the density or a derivative.
+
+        Parameters
+        ----------
+        times
+            Where to estimate it.
+        label
+            The name of the result.
+        bandwidth
+            c, in units of time. By default it is `default_bandwidth`.
+        order, derivative, side
+            The `Kernel`. Use the side ``"right"`` near age zero, and ``"left"`` near the end of
+            follow-up.
+        """
+        return self._smooth(times, label, Kernel(order, derivative, side), bandwidth, hazard=False)
+
+    def hazard_at_times(
+        self,
+        times: Column,
+        label: str | None = None,
+        *,
+        bandwidth: float | None = None,
+        order: int = 2,
+        derivative: int = 0,
+        side: Side = "both",
+    ) -> pd.Series:
+        """The kernel-smoothed Nelson-Aalen hazard. The arguments are as in `density_at_times`."""
+        return self._smooth(times, label, Kernel(order, derivative, side), bandwidth, hazard=True)
+
+    def delete_one_density(
+        self,
+        times: Column = None,
+        *,
+        bandwidth: float | None = None,
+        order: int = 2,
+        derivative: int = 0,
+        side: Side = "both",
+    ) -> pd.Series | pd.DataFrame:
+        """`density_at_times` without one unit of each row.
+
+        Without `times`, it is a Series of each row's value at its own duration. With them, it is
+        a table of times × rows.
+        """
+        return self._smooth_each(times, Kernel(order, derivative, side), bandwidth, hazard=False)
+
+    def delete_one_hazard(
+        self,
+        times: Column = None,
+        *,
+        bandwidth: float | None = None,
+        order: int = 2,
+        derivative: int = 0,
+        side: Side = "both",
+    ) -> pd.Series | pd.DataFrame:
+        """`hazard_at_times` without one unit of each row, shaped as in `delete_one_density`."""
+        return self._smooth_each(times, Kernel(order, derivative, side), bandwidth, hazard=True)
+
+    def default_bandwidth(self, order: int = 2, derivative: int = 0) -> float:
+        """1.84·s·m^(−1/(2r + 2ν + 1)), for m failures whose times have the spread s."""
+        kernel, table = Kernel(order, derivative), self._table
+        rate = -1 / (2 * kernel.order + 2 * kernel.derivative + 1)
+        failures = max(self._sample.n_failures, 1.0)
+        return float(_BANDWIDTH_FACTOR * spread(table.times, table.deaths) * failures**rate)
+
+    def cumulative_hazard_at_times(self, times: Column, label: str | None = None) -> pd.Series:
+        """The Nelson-Aalen estimate, Σ d/Y."""
+        times, table = self._times(times), self._table
+        values = head_sums(table.hazard)[table.passed(times)]
+        return pd.Series(values, times, name=label or self._label)
+
+    def plot_density(self, *, bandwidth: float | None = None, **style: Any) -> Any:
+        """Plot the smoothed density, and return the axes. `style`, with ``ax``, goes to pandas."""
+        return self.density_at_times(self._plot_times(), bandwidth=bandwidth).plot(**style)
+
+    def plot_hazard(self, *, bandwidth: float | None = None, **style: Any) -> Any:
+        """Plot the smoothed hazard, and return the axes. `style`, with ``ax``, goes to pandas."""
+        return self.hazard_at_times(self._plot_times(), bandwidth=bandwidth).plot(**style)
+
+    def plot_cumulative_hazard(self, **style: Any) -> Any:
+        """Plot the Nelson-Aalen estimate, and return the axes."""
+        times = np.union1d(self._table.times, self._plot_times())
+        return self.cumulative_hazard_at_times(times).plot(**{"drawstyle": "steps-post", **style})
+
+    @property
+    def _table(self) -> RiskTable:
+        if "_risk" not in vars(self):
+            raise ValueError("This needs right-censored lifetimes: call fit first.")
+        return self._risk
+
+    @cached_property
+    def _curves(self) -> DeleteOneCurves:
+        return DeleteOneCurves(self._table)
+
+    def _times(self, times: Column) -> Floats:
+        negative = self._table.exit[0] < 0
+        return read_times(times, negative=negative, time_unit=self._time_unit)
+
+    def _table_times(self, times: Column) -> Floats:
+        ages = self._times(times)
+        check_table_size(len(ages), len(self._sample), "ask for fewer times at once")
+        return ages
+
+    def _plot_times(self) -> Floats:
+        exits = self._table.exit
+        return np.linspace(min(0.0, exits[0]), exits[-1], _PLOT_POINTS)
+
+    def _smoother(self, kernel: Kernel, bandwidth: float | None, hazard: bool) -> Smoother:
+        check_bandwidth(bandwidth)
+        bandwidth = bandwidth or self.default_bandwidth(kernel.order, kernel.derivative)
+        times = self._table.times
+        return Smoother([kernel], float(bandwidth), times, np.zeros(len(times)), hazard)
+
+    def _smooth(
+        self,
+        times: Column,
+        label: str | None,
+        kernel: Kernel,
+        bandwidth: float | None,
+        hazard: bool,
+    ) -> pd.Series:
+        times = self._times(times)
+        values = self._smoother(kernel, bandwidth, hazard).full(self._table, times)[0]
+        return pd.Series(values, times, name=label or self._label)
+
+    def _smooth_each(
+        self, times: Column, kernel: Kernel, bandwidth: float | None, hazard: bool
+    ) -> pd.Series | pd.DataFrame:
+        smoother, table = self._smoother(kernel, bandwidth, hazard), self._table
+        rows, index = np.arange(len(table.exit)), self._sample.index
+        if times is None:
+            values = smoother.delete_one(self._curves, rows, table.exit)[0]
+            return pd.Series(table.unsort(values), index, name=self._label)
+        times = self._table_times(times)
+        parts = np.array_split(times, min(len(times), 1 + len(times) * len(rows) // 1_000_000))
+        values = np.concatenate(
+            [
+                smoother.delete_one(self._curves, np.tile(rows, len(part)), part.repeat(len(rows)))
+                for part in parts
+            ],
+            axis=1,
+        )
+        values = table.unsort(values.reshape(len(times), len(rows)))
+        return pd.DataFrame(values, times, index, copy=False)
 
 
 def kaplan_meier(

@@ -139,7 +139,7 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
     def _forget(self) -> None:
         """Drop every result of an earlier fit."""
         alpha, label = self.alpha, self._label
-        vars(self).clear()
+        self.__dict__ = {}
         KaplanMeierFitter.__init__(self, alpha, label)
 
     @cached_property

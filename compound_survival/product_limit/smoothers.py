@@ -1,0 +1,93 @@
+"""Kernel smoothers of the product-limit estimator, full-sample and delete-one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from compound_survival.arrays import Floats, Ints, weighted_quantile
+from compound_survival.product_limit.delete_one import DeleteOneCurves, full_pieces
+from compound_survival.product_limit.kernels import Kernel
+from compound_survival.product_limit.pieces import Piece
+from compound_survival.product_limit.risk import RiskTable
+from compound_survival.product_limit.windows import WindowSums
+
+_BATCH = 1_000_000
+_NORMAL_IQR = 1.349
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """c^−(ν+1) ∫ K((x − point)/c)·v(x) dF(x), where F is a product-limit curve or its hazard.
+
+    Results are kernels × points, and sorted points are fastest.
+
+    Attributes
+    ----------
+    positions, log_weights
+        x and log v at each failure time. x must not decrease.
+    hazard
+        Whether to smooth the Nelson-Aalen increments, in place of the curve's jumps.
+    """
+
+    kernels: Sequence[Kernel]
+    bandwidth: float
+    positions: Floats
+    log_weights: Floats
+    hazard: bool = False
+
+    def full(self, table: RiskTable, points: Floats, log_scale: Floats | float = 0.0) -> Floats:
+        """The full-sample values, times exp(log_scale)."""
+        pieces = full_pieces(table, *self._window(points), self.hazard)
+        return self._sum(pieces, points, np.broadcast_to(log_scale, len(points)))
+
+    def delete_one(
+        self, curves: DeleteOneCurves, rows: Ints, points: Floats, log_scale: Floats | float = 0.0
+    ) -> Floats:
+        """The value at each point without one unit of the matching row, times exp(log_scale)."""
+        values = np.empty((len(self.kernels), len(points)))
+        log_scale = np.broadcast_to(log_scale, len(points))
+        # Batches bound the memory. Each builds the running sums again, so they grow with those.
+        size = max(_BATCH, len(self.positions) // 2)
+        for first in range(0, len(points), size):
+            batch = slice(first, first + size)
+            pieces = curves.pieces(rows[batch], *self._window(points[batch]), self.hazard)
+            values[:, batch] = self._sum(pieces, points[batch], log_scale[batch])
+        return values
+
+    def _window(self, points: Floats) -> tuple[Ints, Ints]:
+        return self.kernels[0].window(self.positions, points, self.bandwidth)
+
+    def _sum(self, pieces: Iterable[Piece], points: Floats, log_scale: Floats) -> Floats:
+        values = np.zeros((len(self.kernels), len(points)))
+        for piece in pieces:
+            masses, owner = piece.masses, piece.owner
+            used = slice(piece.start.min(), piece.stop.max())
+            own = slice(used.start - masses.first, used.stop - masses.first)
+            sums = WindowSums(
+                self.kernels,
+                self.bandwidth,
+                self.positions[used],
+                masses.log[own] + self.log_weights[used],
+                np.broadcast_to(masses.signed, len(masses.log))[own],
+            )
+            start, stop = piece.start - used.start, piece.stop - used.start
+            parts = sums(points[owner], start, stop, piece.log_scale + log_scale[owner])
+            for total, part in zip(values, parts, strict=True):
+                np.add.at(total, owner, piece.factor * part)
+        return values
+
+
+def spread(values: Floats, weights: Floats) -> float:
+    """The smaller of the standard deviation and the normal-scaled interquartile range.
+
+    Where ties make one zero, it is the other. Where all values are equal, it is their size.
+    """
+    values, weights = values[weights > 0], weights[weights > 0]
+    if not len(values) or values.min() == values.max():
+        return float(np.abs(values).max(initial=0)) or 1.0
+    centred = values - np.average(values, weights=weights)
+    reach = np.abs(centred).max()
+    deviation = reach * np.sqrt(np.average((centred / reach) ** 2, weights=weights))
+    middle = np.ptp(weighted_quantile(values, weights, np.array([0.25, 0.75]))) / _NORMAL_IQR
+    return float(min(deviation, middle or np.inf))
