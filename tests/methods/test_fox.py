@@ -22,6 +22,10 @@ def estimates(*args, **options):
     return fit(*args, **options).estimates_["estimate"].to_numpy()
 
 
+def predicted(fitter, x):
+    return fitter.predict(x)["estimate"].to_numpy()
+
+
 def left_out(rule, x):
     return [rule(x[i], np.delete(x, i, axis=0)) for i in range(len(x))]
 
@@ -59,7 +63,7 @@ def test_robbins_section_5_1(family, beta, t, rng):
 
     fitter = fit(family, "robbins", x, (0, beta))
     assert_allclose(fitter.estimates_["estimate"], left_out(rule, x))
-    assert_allclose(fitter.predict(np.arange(30)), [rule(at, x) for at in range(30)])
+    assert_allclose(predicted(fitter, np.arange(30)), [rule(at, x) for at in range(30)])
     plain = CompoundFitter(family, methods.Robbins(False), bounds=(0, beta)).fit_counts(x)
     assert_allclose(plain.estimates_["estimate"], [rule(at, x) for at in x])
 
@@ -100,7 +104,7 @@ def test_bivariate_5_24(settings, rng):
     fitter.fit_counts(rows[:, 0], nuisance=rows[:, 1])
     assert_allclose(fitter.estimates_["estimate"], left_out(rule, rows))
     new = fitter.predict_counts(rows[:9, 0], nuisance=rows[:9, 1] + 0.1)
-    assert_allclose(new, [rule((x, y + 0.1), rows) for x, y in rows[:9]])
+    assert_allclose(new["estimate"], [rule((x, y + 0.1), rows) for x, y in rows[:9]])
 
 
 @pytest.mark.parametrize("delete", [True, False])
@@ -111,7 +115,7 @@ def test_discrete_tests_2_11_and_2_26(family, beta, t, delete, rng):
     fitter = fit(family, methods.FoxTest(a, delete), x)
     assert_array_equal(~fitter.estimates_["above"], accept)
     accept = [t(at) * np.sum(x == at + 1) < a * np.sum(x == at) for at in range(30)]
-    assert_array_equal(fitter.predict(np.arange(30)) <= a, accept)
+    assert_array_equal(predicted(fitter, np.arange(30)) <= a, accept)
 
 
 @pytest.mark.parametrize("delete", [True, False])
@@ -160,7 +164,7 @@ def test_uniform_4_7(repair, cap, rng):
     fitter = fit("uniform", methods.FoxUniform(cap=cap, repair=repair), x)
     assert_allclose(fitter.estimates_["estimate"], left_out(rule, x))
     new = np.linspace(0.01, 9, 50)
-    assert_allclose(fitter.predict(new), [rule(at, x) for at in new])
+    assert_allclose(predicted(fitter, new), [rule(at, x) for at in new])
 
 
 @pytest.mark.parametrize(("mesh", "bounds"), [(None, None), (0.03, (0, 3.5))])
@@ -207,7 +211,7 @@ def test_shift_direct_4_25(spread, lattice, bandwidth, rng):
     fitter = fit("uniform-shift", methods.FoxShift(False, bandwidth), x)
     assert_allclose(fitter.estimates_["estimate"], left_out(rule, x), atol=1e-12)
     new = rng.normal(0, 2 * spread, 40)
-    assert_allclose(fitter.predict(new), [rule(at, x) for at in new], atol=1e-12)
+    assert_allclose(predicted(fitter, new), [rule(at, x) for at in new], atol=1e-12)
 
 
 @pytest.mark.parametrize(("spread", "lattice", "bandwidth"), SHIFTS)
@@ -226,7 +230,7 @@ def test_shift_distribution_3_13_and_plug_in_4_26(spread, lattice, bandwidth, rn
     expected = left_out(lambda at, rest: mean(at, *shift_distribution(rest, h, divisions)), x)
     assert_allclose(fitter.estimates_["estimate"], expected, atol=1e-10)
     new = rng.normal(0, 3 * spread, 99)
-    assert_allclose(fitter.predict(new), [mean(at, grid, distribution) for at in new], atol=1e-10)
+    assert_allclose(predicted(fitter, new), [mean(at, grid, distribution) for at in new], atol=1e-10)
 
 
 @pytest.mark.parametrize("repair", [True, False])
@@ -241,7 +245,7 @@ def test_gamma_location_4_30(repair, rng):
     fitter = fit(families.GammaLocation(2), methods.FoxGamma(repair=repair), x)
     assert_allclose(fitter.estimates_["estimate"], left_out(rule, x))
     new = np.linspace(-5, 12, 40)
-    assert_allclose(fitter.predict(new), [rule(at, x) for at in new])
+    assert_allclose(predicted(fitter, new), [rule(at, x) for at in new])
 
 
 def test_levy_distance_meets_its_definition(rng):
@@ -295,7 +299,7 @@ def test_weights_are_repeated_rows_and_fits_pickle(family, method, rng):
     fitter = pickle.loads(pickle.dumps(fit(family, method, x, weights=weights)))
     result = fitter.estimates_["estimate"].to_numpy()
     assert_allclose(np.repeat(result, weights), estimates(family, method, np.repeat(x, weights)))
-    assert_allclose(result[weights == 0], fitter.predict(x[weights == 0]))
+    assert_allclose(result[weights == 0], predicted(fitter, x[weights == 0]))
 
 
 @pytest.mark.parametrize(("family", "method"), RULES)

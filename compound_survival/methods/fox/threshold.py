@@ -29,8 +29,7 @@ class FoxTest(FoxMethod):
     surviving `step` for the exponential. Ties reject.
 
     The decision is the column ``above``. ``estimate`` is the threshold at which the two sides
-    would balance, or the unit's own estimate if there is none. It is kept on the decision's side,
-    so ``predict(...) > threshold`` is the decision for a new unit.
+    would balance, or the unit's own estimate if there is none, kept on the decision's side.
 
     Parameters
     ----------
@@ -90,7 +89,13 @@ class _Test(FoxRule):
         return np.where(above, np.maximum(balance, past), np.minimum(balance, self._threshold))
 
     def columns(self, alpha: float) -> dict[str, np.ndarray]:
-        return {"estimate": self.estimates, "above": self.estimates > self._threshold}
+        return self._table(self.estimates)
+
+    def predict_columns(self, sample: Sample, alpha: float) -> dict[str, np.ndarray]:
+        return self._table(self.predict(sample))
+
+    def _table(self, estimates: Floats) -> dict[str, np.ndarray]:
+        return {"estimate": estimates, "above": estimates > self._threshold}
 
     def settings(self) -> dict[str, float]:
         return {"threshold": self._threshold}
