@@ -1,23 +1,21 @@
 """The fitter's plots and its report."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from compound_survival.presentation.plots import curves, prior, style
+from compound_survival.presentation.plots import Fitted, curves, prior, style
 from compound_survival.presentation.plots import units as unit_plots
+from compound_survival.presentation.report import look_ahead, render
+from compound_survival.presentation.report.times import named_unit, read_span
 from compound_survival.product_limit import kaplan_meier
 from compound_survival.sample.columns import listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Fitted: TypeAlias = Any
-"""The `CompoundFitter` that inherits these methods."""
-
-_FAN_STEPS = 12
 
 
 class PlottingMixin:
@@ -119,9 +117,44 @@ class PlottingMixin:
         **options
             Arguments of `forecast`, other than ``by`` and ``cumulative``.
         """
-        horizons = np.linspace(0, horizon, _FAN_STEPS + 1)[1:]
-        table = self.forecast(horizons, **options)
+        table = self.forecast(curves.fan_horizons(horizon), **options)
         return curves.draw_forecast(style.axes(ax), table, self.alpha)
+
+    def to_html(
+        self: Fitted,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        time_unit: str | None = None,
+        horizon: float | str | None = None,
+        **options: Any,
+    ) -> str | None:
+        """Make a self-contained report: the ranking, the forecast and the evidence for them.
+
+        Parameters
+        ----------
+        path
+            The file to write. Without it, the page is returned.
+        title
+            By default, the fitter's label.
+        time_unit
+            The unit of the times, such as ``"hours"`` or ``"cycles"``. With a unit of the
+            calendar, rates are given per 100 years in service.
+        horizon
+            How far to forecast: a number, or a span such as ``"6 months"``. By default a year, or
+            about a quarter of the oldest age where the data span less or their unit is unknown.
+            Counts have no default.
+        **options
+            Arguments of `forecast`, other than ``by`` and ``cumulative``.
+        """
+        unit = named_unit(time_unit) if time_unit else None
+        span = read_span(horizon, "horizon", unit) if isinstance(horizon, str) else horizon
+        outlook = look_ahead(self, span, unit, options)
+        page = render(self, title or self.label or "Reliability report", unit, outlook)
+        if path is None:
+            return page
+        Path(path).write_bytes(page.encode(errors="replace"))
+        return None
 
 
 def _known(units: Any, index: pd.Index) -> list[Hashable]:

@@ -9,13 +9,14 @@ import pandas as pd
 from compound_survival.arrays import Floats, sum_by
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, PALETTE
-from compound_survival.sample import Sample
+from compound_survival.sample import Sample, read_times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_STEPS = 1000
 _POINTS = 150
+_FAN_STEPS = 12
 
 
 def kaplan_meier_steps(fitter: Any) -> pd.DataFrame:
@@ -73,6 +74,14 @@ def _draw_steps(ax: "Axes", steps: pd.DataFrame, colour: str, shade: float) -> A
         band = steps.index, steps["lower"], steps["upper"]
         ax.fill_between(*band, step="post", color=colour, alpha=shade, linewidth=0)
     return ax.step(steps.index, steps["observed"], where="post", color=colour, linewidth=1)[0]
+
+
+def fan_horizons(horizon: float) -> Floats:
+    """Even steps up to a horizon."""
+    ends = read_times(horizon, "horizon")
+    if len(ends) != 1 or ends[0] == 0:
+        raise ValueError("horizon must be one positive number.")
+    return np.linspace(0, ends[0], _FAN_STEPS + 1)[1:]
 
 
 def draw_forecast(ax: "Axes", forecast: pd.DataFrame, alpha: float) -> "Axes":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#666666"
 PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 
-_LABEL_LENGTH = 32
+_LABEL_LENGTH = 40
 _LOG_RATIO = 20
 _DECADES = 5
 
@@ -35,20 +35,28 @@ def unit_name(label: Hashable) -> str:
     return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
-def plain(label: Hashable) -> str:
-    """A label on one short line, which matplotlib will not read as mathematics."""
+def one_line(label: Hashable, length: int | None = _LABEL_LENGTH) -> str:
+    """A label without control characters. A long one loses its middle."""
     text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unit_name(label))
-    if len(text) > _LABEL_LENGTH:
-        text = f"{text[: _LABEL_LENGTH // 2]}…{text[1 - _LABEL_LENGTH // 2 :]}"
-    return text.replace("$", r"\$")
+    if length and len(text) > length:
+        return f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+    return text
+
+
+def plain(label: Hashable, length: int | None = _LABEL_LENGTH) -> str:
+    """A label on one line, which matplotlib will not read as mathematics."""
+    return one_line(label, length).replace("$", r"\$")
+
+
+def is_failure_rate(family: families.Family) -> bool:
+    """Whether ``estimate`` is a number of failures for each unit of time."""
+    return isinstance(family, families.HazardFamily | families.Poisson)
 
 
 def parameter_name(family: families.Family) -> str:
     """What ``estimate`` is."""
-    if isinstance(family, families.HazardFamily | families.Poisson):
-        return "Failure rate"
     names = {"gamma": "Rate", "normal": "Mean", "log-normal": "Mean of log age"}
-    return names.get(family.name, "Parameter")
+    return "Failure rate" if is_failure_rate(family) else names.get(family.name, "Parameter")
 
 
 def legend(ax: "Axes", handles: Sequence[Any] | None = None, names: Sequence[str] = ()) -> None:

@@ -1,0 +1,95 @@
+"""Write results, whole or not at all, with users' text staying text."""
+
+import io
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+import xlsxwriter
+
+_EXCEL_ROWS = 1_048_576
+# What a spreadsheet would run as a formula. A plain number, such as -40, is harmless.
+_FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
+
+
+def check_rows(rows: int, suffix: str) -> None:
+    """Refuse more rows than a format holds."""
+    if suffix.lower() == ".xlsx" and rows >= _EXCEL_ROWS:
+        raise ValueError(f"Excel cannot hold {rows:,} rows; write .csv or .parquet.")
+
+
+def table_bytes(frame: pd.DataFrame, suffix: str) -> bytes:
+    """A table and its index, in the format that a file name's suffix stands for."""
+    table = _flat(frame)
+    buffer = io.BytesIO()
+    match suffix.lower():
+        case ".parquet":
+            pyarrow.parquet.write_table(table, buffer)
+        case ".xlsx":
+            _write_excel(table, buffer)
+        case other:
+            _write_delimited(table, buffer, "\t" if other == ".tsv" else ",")
+    return buffer.getvalue()
+
+
+def _flat(frame: pd.DataFrame) -> pa.Table:
+    # A unit column may well be called "events" or "rank".
+    names = [f"{name}_label" if name in frame else str(name) for name in frame.index.names]
+    labels = [frame.index.get_level_values(level) for level in range(len(names))]
+    columns = [*labels, *(column for _, column in frame.items())]
+    arrays = [pa.array(column, from_pandas=True) for column in columns]
+    return pa.table(arrays, names=[*names, *frame.columns])
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def _write_delimited(table: pa.Table, buffer: io.BytesIO, delimiter: str) -> None:
+    def defused(text: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.replace_substring_regex(text, f"(?s){_FORMULA}", r"'\1")
+
+    names = defused(pa.array(table.column_names))
+    texts = [names, *filter(_is_text, table.columns)]
+    if not all(pc.all(pc.string_is_ascii(text)).as_py() for text in texts):
+        buffer.write("\ufeff".encode())  # Without the mark, Excel assumes the local code page.
+    columns = [defused(column) if _is_text(column) else column for column in table.columns]
+    options = pyarrow.csv.WriteOptions(delimiter=delimiter)
+    pyarrow.csv.write_csv(pa.table(columns, names=names.to_pylist()), buffer, options)
+
+
+def _write_excel(table: pa.Table, buffer: io.BytesIO) -> None:
+    with xlsxwriter.Workbook(buffer, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet("Estimates")
+        # Left to itself, the writer turns some text into formulas and links.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, table.num_columns - 1, 18)
+        sheet.write_row(0, 0, table.column_names, book.add_format({"bold": True}))
+        for row, cells in enumerate(zip(*table.to_pydict().values(), strict=True), 1):
+            sheet.write_row(row, 0, cells)
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file in full beside its target, and only then put them in place."""
+    drafts = {}
+    try:
+        for path, content in contents.items():
+            target = path.resolve()
+            drafts[path] = draft = target.with_name(f".{os.urandom(8).hex()}.part")
+            draft.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, draft)
+        for path, draft in drafts.items():
+            draft.replace(path.resolve())
+    except OSError as error:
+        raise ValueError(f"Cannot write {str(path)!r}: {error.strerror}.") from None
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,105 @@
+"""The forecast that a report shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.arrays import Floats
+from compound_survival.presentation.plots import Fitted
+from compound_survival.presentation.plots.curves import fan_horizons
+from compound_survival.presentation.report.figures import counted, figure
+from compound_survival.presentation.report.times import describe_span, per_year
+
+_AFTER_FAILURE = {
+    "lost": "An item that fails is not replaced.",
+    "replaced": "An item that fails is replaced by a new one, which may fail too.",
+    "repaired": "A unit that fails is repaired to the state it was in, and may fail again.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """A fleet's forecast up to one horizon.
+
+    Attributes
+    ----------
+    settings
+        The other arguments of the forecast.
+    table
+        The forecast at even steps up to the horizon.
+    """
+
+    fit: Fitted
+    horizon: float
+    time_unit: str | None
+    settings: dict[str, Any]
+    table: pd.DataFrame
+
+    @property
+    def span(self) -> str:
+        """The horizon in words that follow "the next"."""
+        return describe_span(self.horizon, self.time_unit).removeprefix("1 ")
+
+    @cached_property
+    def by_unit(self) -> Floats:
+        """The failures to expect from each unit."""
+        expected = self.fit.forecast(self.horizon, by="unit", **self.settings)["expected"]
+        units = self.fit.estimates_.index
+        return np.asarray(expected.droplevel(-1).reindex(units, fill_value=0.0))
+
+    def sentences(self) -> list[str]:
+        """The forecast, and then what it assumes."""
+        end, kind = self.table.iloc[-1], self.fit._sample.kind
+        said = [
+            f"Expect {counted(end['expected'], 'failures')} in the next {self.span} "
+            f"({100 * (1 - self.fit.alpha):g}% prediction interval {figure(end['lower'])} to "
+            f"{figure(end['upper'])})."
+        ]
+        if kind == "counts":
+            given = np.ndim(self.settings["exposure"]) or self.settings["exposure"] != 1
+            said.append(
+                "Each unit's exposure grows at the pace given."
+                if given
+                else "Each unit is taken to be one item that runs all the time."
+            )
+        else:
+            if kind == "lifetimes" and not {"in_service", "items"} & set(self.settings):
+                said.append("Every item that has not failed is taken to be still in service.")
+            usual = "repaired" if kind == "history" else "lost"
+            said.append(_AFTER_FAILURE[self.settings.get("after_failure") or usual])
+        if limit := self.settings.get("max_age"):
+            said.append(f"Failures past age {describe_span(limit, self.time_unit)} do not count.")
+        if end["beyond_data"]:
+            said.append(
+                "Some items pass the oldest age in the data, where the fit is a projection."
+            )
+        return said
+
+
+def look_ahead(
+    fit: Fitted, horizon: float | None, time_unit: str | None, settings: dict[str, Any]
+) -> Outlook | None:
+    """The forecast asked for. If none was, the usual one, where the fit and the data give one."""
+    counts = fit._sample.kind == "counts"
+    # Totals do not show how much is running now, so a forecast from them must be asked for.
+    if counts and horizon is None:
+        if settings:
+            raise ValueError("A forecast from counts needs a horizon=.")
+        return None
+    settings = {"exposure": 1.0} | settings if counts else settings
+    span = _usual_horizon(fit, time_unit) if horizon is None else horizon
+    try:
+        return Outlook(fit, span, time_unit, settings, fit.forecast(fan_horizons(span), **settings))
+    except ValueError:
+        if horizon is None and not settings:
+            return None
+        raise
+
+
+def _usual_horizon(fit: Fitted, time_unit: str | None) -> float:
+    """A year if the data span one, or else about a quarter of the oldest age."""
+    oldest, year = float(np.abs(fit._sample.time).max()), per_year(time_unit)
+    return year if year and oldest >= year else float(f"{oldest / 4:.1g}")
