@@ -4,12 +4,17 @@ import re
 
 from compound_survival.methods.base import Method, Rule
 from compound_survival.methods.fox import FoxGamma, FoxShift, FoxTest, FoxUniform, Robbins
+from compound_survival.methods.kernel_ratio import KernelRatio
+from compound_survival.methods.known_censoring import DividedDifference, KnownCensoringKernel
 
 __all__ = [
+    "DividedDifference",
     "FoxGamma",
     "FoxShift",
     "FoxTest",
     "FoxUniform",
+    "KernelRatio",
+    "KnownCensoringKernel",
     "Method",
     "Robbins",
     "Rule",

@@ -11,13 +11,11 @@ from compound_survival.product_limit import jackknife
 from compound_survival.product_limit.delete_one import DeleteOneCurves
 from compound_survival.product_limit.kernels import Kernel, Side, check_bandwidth
 from compound_survival.product_limit.risk import RiskTable
-from compound_survival.product_limit.smoothers import Smoother, spread
+from compound_survival.product_limit.smoothers import Smoother, reference_bandwidth
 from compound_survival.product_limit.standard import CheckedKaplanMeierFitter
 from compound_survival.product_limit.sums import head_sums
 from compound_survival.sample import Column, Sample, read_times
 
-# The normal-reference constant of the box kernel, which is the two-sided one of order 2.
-_BANDWIDTH_FACTOR = 1.84
 _PLOT_POINTS = 400
 
 
@@ -142,9 +140,7 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
     def default_bandwidth(self, order: int = 2, derivative: int = 0) -> float:
         """1.84·s·m^(−1/(2r + 2ν + 1)), for m failures whose times have the spread s."""
         kernel, table = Kernel(order, derivative), self._table
-        rate = -1 / (2 * kernel.order + 2 * kernel.derivative + 1)
-        failures = max(self._sample.n_failures, 1.0)
-        return float(_BANDWIDTH_FACTOR * spread(table.times, table.deaths) * failures**rate)
+        return reference_bandwidth(kernel, table.times, table.deaths, self._sample.n_failures)
 
     def cumulative_hazard_at_times(self, times: Column, label: str | None = None) -> pd.Series:
         """The Nelson-Aalen estimate, Σ d/Y."""

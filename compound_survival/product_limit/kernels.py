@@ -1,6 +1,7 @@
 """Polynomial kernels of any order."""
 
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Literal, Self, TypeAlias
 
@@ -59,32 +60,45 @@ class Kernel:
         return _SUPPORTS[self.side]
 
     @property
-    def series(self) -> Legendre:
-        """The kernel on its support, in orthogonal polynomials."""
-        low, high = self.support
-        basis = [Legendre.basis(degree, self.support) for degree in range(self.order)]
-        at_zero = np.array([member.deriv(self.derivative)(0.0) for member in basis])
-        norms = (high - low) / (2 * np.arange(self.order) + 1)
-        return Legendre(at_zero / norms, self.support).trim()
-
-    @property
     def powers(self) -> Floats:
         """The coefficients of the kernel in powers of its support, mapped to [−1, 1]."""
-        return np.asarray(self.series.convert(kind=Polynomial, domain=self.support).coef, float)
+        return _powers(self)
 
     def __call__(self, y: Floats) -> Floats:
         """K(y)."""
         y, (low, high) = np.asarray(y, dtype=float), self.support
+        low, high = low * self._stretch, high * self._stretch
         inside = (low <= y) & (y <= high) if self.side == "both" else (low < y) & (y < high)
-        return np.where(inside, self.series(np.clip(y, low, high)), 0.0)
+        values = np.zeros(y.shape)
+        values[inside] = _series(self)(y[inside])
+        return values
 
     def window(self, positions: Floats, points: Floats, bandwidth: float) -> tuple[Ints, Ints]:
         """The range of the sorted positions that the kernel covers at each point."""
         (low, high), closed = self.support, self.side == "both"
-        bandwidth *= 1 + EDGE if closed else 1 - EDGE
+        bandwidth *= self._stretch
         start = np.searchsorted(positions, points + low * bandwidth, "left" if closed else "right")
         stop = np.searchsorted(positions, points + high * bandwidth, "right" if closed else "left")
         return start, stop
+
+    @property
+    def _stretch(self) -> float:
+        return 1 + EDGE if self.side == "both" else 1 - EDGE
+
+
+@cache
+def _series(kernel: Kernel) -> Legendre:
+    """The kernel on its support, in orthogonal polynomials."""
+    low, high = kernel.support
+    basis = [Legendre.basis(degree, kernel.support) for degree in range(kernel.order)]
+    at_zero = np.array([member.deriv(kernel.derivative)(0.0) for member in basis])
+    norms = (high - low) / (2 * np.arange(kernel.order) + 1)
+    return Legendre(at_zero / norms, kernel.support).trim()
+
+
+@cache
+def _powers(kernel: Kernel) -> Floats:
+    return np.asarray(_series(kernel).convert(kind=Polynomial, domain=kernel.support).coef, float)
 
 
 def check_bandwidth(bandwidth: float | None) -> None:

@@ -14,6 +14,7 @@ from compound_survival.product_limit.windows import WindowSums
 
 _BATCH = 1_000_000
 _NORMAL_IQR = 1.349
+_BOX_FACTOR = 1.84  # The normal-reference constant of the two-sided kernel of order 2.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,13 @@ class Smoother:
         return values
 
 
-def spread(values: Floats, weights: Floats) -> float:
+def reference_bandwidth(kernel: Kernel, positions: Floats, deaths: Floats, count: float) -> float:
+    """1.84·s·m^(−1/(2r + 2ν + 1)), for m failures whose positions have the spread s."""
+    rate = -1 / (2 * kernel.order + 2 * kernel.derivative + 1)
+    return float(_BOX_FACTOR * _spread(positions, deaths) * max(count, 1.0) ** rate)
+
+
+def _spread(values: Floats, weights: Floats) -> float:
     """The smaller of the standard deviation and the normal-scaled interquartile range.
 
     Where ties make one zero, it is the other. Where all values are equal, it is their size.
