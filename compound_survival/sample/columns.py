@@ -26,7 +26,8 @@ def listing(values: Any) -> str:
 def unit_of_time(name: str) -> pd.Timedelta:
     """The length of a named unit of time. A year is 365.25 days, and a month a twelfth of it."""
     try:
-        return _LONG_UNITS.get(name.lower().removesuffix("s")) or pd.Timedelta(1, unit=name)
+        long_unit = _LONG_UNITS.get(str(name).lower().removesuffix("s"))
+        return long_unit or pd.Timedelta(1, unit=str(name))
     except ValueError:
         raise ValueError(
             f"time_unit={name!r} is unknown; use seconds, minutes, hours, days, weeks, months or "
@@ -85,9 +86,11 @@ class Columns:
         if isinstance(value, pd.DataFrame):
             if value.shape[1] > 1 and name in ("unit", "strata"):
                 self._refuse_where(value.isna().any(axis=1), value.index, name, "is missing")
-                return pd.Series(pd.MultiIndex.from_frame(value), index=value.index)
+                return _as_tuples(value)
             if value.shape[1] == 1:
                 return value.iloc[:, 0]
+        if isinstance(value, list) and value and isinstance(value[0], list | np.ndarray):
+            value = pd.DataFrame(value).to_numpy()
         shape = getattr(value, "shape", ())
         if len(shape) > 1 and shape[1:] != (1,):
             raise ValueError(f"{name} must be one column, but its shape is {shape}.")
@@ -181,8 +184,18 @@ class Columns:
         codes, labels = pd.factorize(series)
         self.refuse_missing(codes < 0, name)
         if isinstance(labels[0], tuple):
-            return codes, pd.MultiIndex.from_tuples(labels)
+            named = isinstance(series.name, tuple) and len(series.name) == len(labels[0])
+            return codes, pd.MultiIndex.from_tuples(labels, names=series.name if named else None)
         return codes, pd.Index(np.asarray(labels), name=series.name)
+
+
+def _as_tuples(table: pd.DataFrame) -> pd.Series:
+    """Each row as one label. Only the distinct tuples are built."""
+    keys = [column for _, column in table.items()]
+    codes = table.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
+    labels = pd.MultiIndex.from_frame(table.iloc[np.unique(codes, return_index=True)[1]])
+    values = pd.Categorical.from_codes(codes, labels.to_flat_index())
+    return pd.Series(values, table.index, name=tuple(table.columns))
 
 
 def _names_columns(value: Column, data: pd.DataFrame) -> bool:

@@ -9,12 +9,14 @@ import pandas as pd
 from compound_survival.arrays import Bools
 from compound_survival.sample.columns import Columns, listing
 
-_YES, _NO = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
+_YES, _NO = {"1", "true", "yes", "y"}, {"0", "-0", "false", "no", "n"}
 _FAILED = {"f", "fail", "failed", "failure", "dead", "died", "event"}
 _RUNNING = {"s", "c", "suspended", "suspension", "censored", "running", "survived", "alive"}
 # In a column with such a name, "yes" probably means that the row did not fail.
 _REVERSED_NAME = re.compile(
-    r"(?<![a-z])(is|right)?(cens|susp|alive|surviv|running|working|active|in.?service)", re.I
+    r"(?<![a-z])(is|was|still|right)?"
+    r"(cens|susp|alive|surviv|running|working|active|healthy|in.?service|not?.?fail)",
+    re.I,
 )
 
 
@@ -41,6 +43,8 @@ def read_flags(columns: Columns, name: str) -> Bools:
 def read_failures(columns: Columns, name: str, failure_value: Hashable | None) -> Bools:
     """Whether each row failed. Codes that could mean either are refused."""
     if name not in columns:
+        if failure_value is not None:
+            raise ValueError(f"failure_value needs {name}, without which every row is a failure.")
         return np.ones(len(columns.index), dtype=bool)
     codes, values, words = _distinct(columns, name)
     if failure_value is not None:

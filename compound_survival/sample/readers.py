@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.sample.columns import Column, Columns
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import read_failures, read_flags
@@ -50,7 +50,7 @@ def read_lifetimes(
     )
     time = columns.numbers("durations", negative=negative)
     failed = read_failures(columns, "event_observed", failure_value)
-    sample = _assemble(columns, time, 1.0 * failed, formula, weight_type)
+    sample = _assemble(columns, time, failed.astype(float), formula, weight_type)
     if "nuisance" in columns:
         sample = replace(sample, nuisance=columns.numbers("nuisance", negative=True))
     if entry_type not in (None, *get_args(EntryType)):
@@ -59,8 +59,7 @@ def read_lifetimes(
         return sample
     start = columns.numbers("entry", negative=negative)
     columns.refuse(start > time, "entry", "is after the exit", "a duration is the age at exit")
-    never_at_risk = failed & (start == time) & (time != 0)
-    columns.refuse(never_at_risk, "entry", "equals the age at failure", "move the entry earlier")
+    _refuse_failure_at_entry(columns, failed & (start == time) & (negative | (time != 0)))
     if not negative and not start.any():
         return sample
     selected = entry_type == "selected" if entry_type else sample.one_lifetime_each
@@ -143,18 +142,24 @@ def read_history(
         remedy = "mark the row at which each unit was last seen"
         columns.refuse(unmarked & (age == last), "end", "does not mark the unit's last row", remedy)
         columns.refuse(marked & (age < last), "end", "is followed by later rows", remedy)
-        counts = counts if "failures" in columns else 1.0 * ~marked
+        counts = counts if "failures" in columns else (~marked).astype(float)
     start = np.zeros(len(age))
     if "entry" in columns:
         start = _same_within_unit(columns, "entry", codes, columns.numbers("entry"))
         columns.refuse(start > age, "entry", "is after the row's age")
+        _refuse_failure_at_entry(columns, (counts > 0) & (start == age) & (age != 0))
     return _start_stop_rows(replace(log, events=counts, entry=start, kind="history"), last)
 
 
 def _holds_ages(end: pd.Series) -> bool:
-    return end.dtype.kind == "m" or (
-        end.dtype.kind in "iuf" and not end.dropna().isin([0, 1]).all()
-    )
+    """Whether `end` holds ages, and not marks of each unit's last row."""
+    values = end.dropna().drop_duplicates().astype(object).infer_objects()
+    numbers = pd.to_numeric(values, errors="coerce").dropna()
+    return bool(values.dtype.kind == "m" or not numbers.astype(float).isin([0, 1]).all())
+
+
+def _refuse_failure_at_entry(columns: Columns, never_at_risk: Bools) -> None:
+    columns.refuse(never_at_risk, "entry", "equals the age at failure", "move the entry earlier")
 
 
 def _start_stop_rows(log: Sample, last: Floats) -> Sample:
@@ -204,7 +209,7 @@ def _assemble(
     elif formula is not None or "strata" in columns:
         design, covariates, stratum = Design.learn(columns, formula, weights)
     if unit is not None and stratum is not None:
-        _same_within_unit(columns, "strata", unit, 1.0 * stratum)
+        _same_within_unit(columns, "strata", unit, stratum.astype(float))
     return Sample(
         time,
         events,

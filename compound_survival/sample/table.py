@@ -87,10 +87,10 @@ class Sample:
         Sampling weights are scaled to sum to Kish's effective size, so their scale is irrelevant.
         """
         if self.weight_type == "count":
-            return self.weights if self.unit is None else 1.0 * (self.by_unit(1.0) > 0)
-        weights = self.by_unit(self.weights) / self.by_unit(1.0)
+            return self.weights if self.unit is None else np.sign(self.by_unit(1.0))
+        weights = self.by_unit(self.weights) / np.maximum(self.by_unit(1.0), 1)
         weights = weights / weights.max()
-        return weights * float(weights.sum() / (weights @ weights))
+        return np.asarray(weights * (weights.sum() / (weights @ weights)))
 
     @cached_property
     def row_weights(self) -> Floats:
