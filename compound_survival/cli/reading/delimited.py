@@ -1,6 +1,5 @@
 """Read CSV and TSV."""
 
-import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,9 +25,9 @@ def read_delimited(
 ) -> Table:
     """The rows below the header of a text file."""
     found = encoding or _encoding(raw)
-    lines = io.TextIOWrapper(io.BytesIO(raw.removeprefix(codecs.BOM_UTF8)), found)
+    lines = io.TextIOWrapper(io.BytesIO(raw), found)
     try:
-        sample = lines.readlines(_DIALECT_CHARACTERS)
+        sample = [lines.readline().removeprefix("\ufeff"), *lines.readlines(_DIALECT_CHARACTERS)]
         delimiter = delimiter or _delimiter("".join(sample))
         records = _records(chain(sample, lines), delimiter)
         head = list(islice(records, HEADER_ROWS))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import jinja2
 
-from compound_survival import __version__
 from compound_survival.presentation.plots import Fitted
 from compound_survival.presentation.report.outlook import Outlook
 from compound_survival.presentation.report.sections import Report
@@ -27,5 +26,5 @@ def render(
         lstrip_blocks=True,
     )
     return environment.get_template("page.html").render(
-        title=title, tiles=report.tiles(), sections=report.sections(notes), version=__version__
+        title=title, tiles=report.tiles(), sections=report.sections(notes)
     )
