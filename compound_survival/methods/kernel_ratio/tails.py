@@ -14,8 +14,9 @@ from compound_survival.methods.kernel_ratio.density import Density
 from compound_survival.product_limit.sums import head_sums, ranges
 from compound_survival.product_limit.windows import bounded_exp
 
-_CELLS_PER_BANDWIDTH = 64  # For each order of the kernel.
-_FEWEST_CELLS, _MOST_CELLS = 2_000, 2_000_000
+_CELLS_PER_BANDWIDTH, _FEWEST_CELLS, _MOST_CELLS = 128, 2_000, 1_000_000
+# A kernel of higher order changes sign within its window, which clipping can sharpen into a step.
+_HIGH_ORDER_FINENESS = 8
 _NODES = 20_000  # For a unit whose deletion changes the integrands outright.
 _MOST_NODES = 4_000_000
 _PARAMETERS = 1025
@@ -30,7 +31,9 @@ class ClippedTails:
         self._edges = _edges(density)
         self._envelope = _Envelope(family, bounds, self._edges[[0, -1]])
         self._middles, self._widths = _cells(self._edges[:-1], self._edges[1:])
-        self._values = self._clip(density.full(self._middles), self._middles)
+        values = density.full(self._middles)
+        self._values = self._clip(values, self._middles)
+        self._size = np.array([1, 1 / self._limit]) @ self._clip(np.abs(values), self._middles)
         self._tails = np.array([_from_top(row * self._widths) for row in self._values])
 
     def full(self, points: Floats) -> Floats:
@@ -58,8 +61,7 @@ class ClippedTails:
 
     def _nodes(self, start: Ints, stop: Ints, counts: Ints) -> tuple[Ints, Ints, Floats]:
         """Each node's range, cell and weight: at even quantiles of the integrands' size."""
-        size = self._values[0] + np.abs(self._values[1]) / self._limit
-        above = _from_top(size * self._widths)
+        size, above = self._size, _from_top(self._size * self._widths)
         total = above[start] - above[stop]
         owner, nth = ranges(np.zeros_like(counts), counts * (total > 0))
         step = total[owner] / counts[owner]
@@ -116,7 +118,8 @@ def _edges(density: Density) -> Floats:
     middles, widths = _cells(edges[:-1], edges[1:])
     covered = widths * np.less(*np.searchsorted(masses, [middles - c, middles + c]))
     total = covered.sum()
-    n_cells = np.clip(total / c * _CELLS_PER_BANDWIDTH * density.order, _FEWEST_CELLS, _MOST_CELLS)
+    n_cells = max(total / c * _CELLS_PER_BANDWIDTH, _FEWEST_CELLS)
+    n_cells = min(n_cells * (_HIGH_ORDER_FINENESS if density.order > 2 else 1), _MOST_CELLS)
     parts = np.maximum(np.ceil(covered * n_cells / total), 1).astype(int)
     cell, nth = ranges(np.zeros_like(parts), parts)
     return np.append(edges[cell] + nth * (widths / parts)[cell], edges[-1])
