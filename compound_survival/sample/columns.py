@@ -69,7 +69,7 @@ class Columns:
         return self._series[name]
 
     def _look_up(self, name: str, value: Column) -> Any:
-        if self.data is not None and _names_columns(value, self.data):
+        if self.data is not None and names_columns(value, self.data):
             value = self.data[value]
         elif isinstance(value, str):
             if self.data is None:
@@ -198,7 +198,8 @@ def _as_tuples(table: pd.DataFrame) -> pd.Series:
     return pd.Series(values, table.index, name=tuple(table.columns))
 
 
-def _names_columns(value: Column, data: pd.DataFrame) -> bool:
+def names_columns(value: Column, data: pd.DataFrame) -> bool:
+    """Whether an argument is the name of a column, or a list of such names."""
     if isinstance(value, list):
         return 0 < len(value) <= data.shape[1] and all(
             isinstance(name, str) and name in data.columns for name in value
