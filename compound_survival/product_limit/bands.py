@@ -107,13 +107,13 @@ class Band:
 
     def __init__(self, thinning: Thinning, rows: Ints) -> None:
         table, self._thinning, self.rows = thinning.table, thinning, rows
-        skipped, self._n_legs = _count_legs(thinning, rows)
-        self._first_leg = np.cumsum(self._n_legs) - self._n_legs
+        skipped, self._n_legs = map(_compact, _count_legs(thinning, rows))
+        self._first_leg = _compact(np.cumsum(self._n_legs) - self._n_legs)
         last_leg = self._first_leg + self._n_legs - 1
 
         # A leg's run is times[start:step], and its direct step is at times[step].
         member, nth = ranges(skipped, self._n_legs)
-        self._step = np.append(np.flatnonzero(thinning.direct), 0)[nth]
+        self._step = _compact(np.append(np.flatnonzero(thinning.direct), 0))[nth]
         self._step[last_leg] = table.stop[rows] - 1
         self._start = np.roll(self._step, 1) + 1
         self._start[self._first_leg] = table.first[rows]
@@ -192,6 +192,10 @@ def bands(table: RiskTable, rows: Ints) -> Iterator[Band]:
         yield from bands(table, rows[~light])
     else:
         yield Band(thinning, rows)
+
+
+def _compact(indices: Ints) -> Ints:
+    return indices.astype(np.int32)
 
 
 def _power(base: Floats | float, exponent: int) -> Floats | float:

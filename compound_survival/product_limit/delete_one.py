@@ -1,6 +1,7 @@
 """All n delete-one product-limit curves, from one table of risk sets."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from compound_survival.arrays import Floats, Ints
 from compound_survival.product_limit.bands import bands
 from compound_survival.product_limit.pieces import Masses, Piece
 from compound_survival.product_limit.risk import RiskTable
+
+_SMALLEST_BATCH, _MOST_BATCHES = 100_000, 8
 
 
 def full_pieces(table: RiskTable, start: Ints, stop: Ints, hazard: bool = False) -> Iterator[Piece]:
@@ -33,16 +36,16 @@ class DeleteOneCurves:
     def __init__(self, table: RiskTable) -> None:
         self.table = table
         matters = (table.first < table.stop) & (table.removed > 0)
-        self._first, self._stop = table.first * matters, table.stop * matters
         self._bands = list(bands(table, np.flatnonzero(matters)))
         self._band, self._member = np.full((2, len(matters)), -1, dtype=np.int32)
         self.log_ratio: Floats = np.zeros(len(matters))
-        self.zero = table.next_zero(self._stop)
+        self.zero = table.next_zero(table.stop * matters).astype(np.int32)
         for number, band in enumerate(self._bands):
             self._band[band.rows], self._member[band.rows] = number, np.arange(len(band.rows))
             self.log_ratio[band.rows] = band.log_ratio
             self.zero[band.rows] = np.minimum(self.zero[band.rows], band.zero)
-        self.zero[self._first > table.next_zero(0)] = table.next_zero(0)
+            del band.rows, band.log_ratio, band.zero  # One copy is enough, for millions of rows.
+        self.zero[table.first > table.next_zero(0)] = table.next_zero(0)
 
     @property
     def log_leftover(self) -> Floats:
@@ -55,17 +58,28 @@ class DeleteOneCurves:
 
         A piece's owners are positions in `rows`, which may repeat.
         """
-        table, full = self.table, _masses(self.table, hazard)
-        owner, level, left = np.arange(len(rows)), np.zeros(len(rows)), self._stop[rows]
-        yield from Piece(full, owner, start, stop, level).within(
-            0, np.minimum(self._first[rows], _end(table, 0, hazard))
-        )
-        yield from Piece(
-            full, owner, start, stop, level if hazard else self.log_ratio[rows]
-        ).within(left, _end(table, left, hazard))
+        full, band_of = _masses(self.table, hazard), self._band[rows]
+        for owner in _batches(np.arange(len(rows))):
+            level = np.zeros(len(owner))
+            whole = Piece(full, owner, start[owner], stop[owner], level)
+            yield from self._off_risk(whole, rows[owner], hazard)
         for number, band in enumerate(self._bands):
-            owner = np.flatnonzero(self._band[rows] == number)
-            yield from band.pieces(full, hazard, owner, self._member[rows[owner]], start, stop)
+            for owner in _batches(np.flatnonzero(band_of == number)):
+                members = self._member[rows[owner]]
+                yield from band.pieces(full, hazard, owner, members, start, stop)
+
+    def _off_risk(self, whole: Piece, rows: Ints, hazard: bool) -> Iterator[Piece]:
+        """The full masses before each row enters, and their multiple after it leaves."""
+        table, matters = self.table, self._band[rows] >= 0
+        first, left = table.first[rows] * matters, table.stop[rows] * matters
+        yield from whole.within(0, np.minimum(first, _end(table, 0, hazard)))
+        after = whole if hazard else replace(whole, log_scale=self.log_ratio[rows])
+        yield from after.within(left, _end(table, left, hazard))
+
+
+def _batches(owners: Ints) -> list[Ints]:
+    """Batches bound the memory. Each builds its running sums anew, so there are only a few."""
+    return np.array_split(owners, min(1 + len(owners) // _SMALLEST_BATCH, _MOST_BATCHES))
 
 
 def _masses(table: RiskTable, hazard: bool) -> Masses:

@@ -16,7 +16,7 @@ _CHUNK = 16_384  # Stretches at a time, so that the temporaries stay in cache.
 def delete_one_survival(curves: DeleteOneCurves, times: Floats) -> Floats:
     """Times × rows: the Kaplan-Meier curve without each row."""
     table = curves.table
-    values = _losses(curves, times, area=False)
+    values, _ = _losses(curves, times, area=False)
     for row, full, passed in zip(values, table.survival(times), table.passed(times), strict=True):
         row[:] = table.unsort(np.clip(full - row, 0, 1) * (passed <= curves.zero))
     return values
@@ -28,28 +28,22 @@ def pseudo_values(curves: DeleteOneCurves, times: Floats, area: bool) -> Floats:
     W is the total weight and w the weight removed. A row without weight gets s.
     """
     table = curves.table
+    values, full = _losses(curves, times, area)
     leverage = np.zeros(len(table.removed))
     np.divide(table.weight.sum() - table.removed, table.removed, leverage, where=table.removed > 0)
-    estimates = (times if area else 1.0) - _full_losses(curves, times, area)
-    values = _losses(curves, times, area)
-    for row, estimate in zip(values, estimates, strict=True):
+    for row, estimate in zip(values, (times if area else 1.0) - full, strict=True):
         row[:] = table.unsort(estimate + leverage * row)
     return values
 
 
-def _losses(curves: DeleteOneCurves, times: Floats, area: bool) -> Floats:
-    """Times × rows: how much lower the curve, or the area under it, is without each row."""
-    table, rows = curves.table, np.arange(len(curves.zero))
+def _losses(curves: DeleteOneCurves, times: Floats, area: bool) -> tuple[Floats, Floats]:
+    """The extra fall of the curve or its area without each row (times × rows), and the fall."""
+    table, rows = curves.table, np.arange(len(curves.zero), dtype=np.int32)
     start, stop = (np.broadcast_to(end, len(rows)) for end in (0, table.passed(times).max()))
+    full = _integrate(full_pieces(table, start[:1], stop[:1]), table.times, times, area, 1)
     values = _integrate(curves.pieces(rows, start, stop), table.times, times, area, len(rows))
-    values -= _full_losses(curves, times, area)[:, None]
-    return values
-
-
-def _full_losses(curves: DeleteOneCurves, times: Floats, area: bool) -> Floats:
-    table = curves.table
-    pieces = full_pieces(table, np.array([0]), np.array([len(table.times)]))
-    return _integrate(pieces, table.times, times, area, 1)[:, 0]
+    values -= full
+    return values, full[:, 0]
 
 
 def _integrate(
@@ -58,22 +52,28 @@ def _integrate(
     """Times × curves: the sum of the jumps up to each time, for an area each × the time since."""
     totals = np.zeros((len(times), n_curves))
     for piece in pieces:
-        masses = piece.masses
+        masses, starts, stops = piece.trimmed()
         ages, mass = failures[masses.span], masses.signed * np.exp(masses.log)
         # Sums from the far end stay precise however low the curve has fallen.
         tails = [tail_sums(mass), *([tail_sums(mass * ages)] if area else [])]
         cuts = np.searchsorted(ages, times, side="right")
-        scales = piece.factor * bounded_exp(piece.log_scale)
-        for first in range(0, len(scales), _CHUNK):
+        for first in range(0, len(starts), _CHUNK):
             chunk = slice(first, first + _CHUNK)
-            start, stop = piece.start[chunk] - masses.first, piece.stop[chunk] - masses.first
+            start, stop = starts[chunk], stops[chunk]
+            scale = np.broadcast_to(piece.factor, len(starts))[chunk]
+            scale = scale * bounded_exp(piece.log_scale[chunk])
+            whole, end = _between(tails, start, stop), stop.max()
             for number in np.flatnonzero(cuts > start.min()):
-                low, high = np.minimum(start, cuts[number]), np.minimum(stop, cuts[number])
-                sums = _between(tails, low, high, times[number])
-                np.add.at(totals[number], piece.owner[chunk], scales[chunk] * sums)
+                cut = cuts[number]
+                sums = whole if cut >= end else _between(tails, start, stop, cut)
+                loss = times[number] * sums[0] - sums[1] if area else sums[0]
+                np.add.at(totals[number], piece.owner[chunk], scale * loss)
     return totals
 
 
-def _between(tails: list[Floats], start: Ints, stop: Ints, time: float) -> Floats:
-    mass, *moment = (tail[start] - tail[stop] for tail in tails)
-    return time * mass - moment[0] if moment else mass
+def _between(tails: list[Floats], start: Ints, stop: Ints, cut: int | None = None) -> list[Floats]:
+    if cut is not None:
+        # Most stretches of a chunk lie alike, and an end that they share needs one look-up.
+        start = start if start.max() <= cut else np.minimum(start, cut)
+        stop = np.array([cut]) if stop.min() >= cut else np.minimum(stop, cut)
+    return [tail[start] - tail[stop] for tail in tails]

@@ -38,6 +38,13 @@ class Piece:
     log_scale: Floats
     factor: Floats | float = 1.0
 
+    def trimmed(self) -> tuple[Masses, Ints, Ints]:
+        """Only the masses that the stretches use, and the stretches' ends among those."""
+        masses, first = self.masses, int(self.start.min())
+        used = slice(first - masses.first, self.stop.max() - masses.first)
+        signed = masses.signed[used] if isinstance(masses.signed, np.ndarray) else masses.signed
+        return Masses(masses.log[used], first, signed), self.start - first, self.stop - first
+
     def within(self, start: Ints | int, stop: Ints | int) -> Iterator[Self]:
         """The piece cut to a range of failure times for each stretch, unless nothing is left."""
         start, stop = np.maximum(self.start, start), np.minimum(self.stop, stop)

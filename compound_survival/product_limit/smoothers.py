@@ -12,7 +12,6 @@ from compound_survival.product_limit.pieces import Piece
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.product_limit.windows import WindowSums
 
-_BATCH = 1_000_000
 _NORMAL_IQR = 1.349
 _BOX_FACTOR = 1.84  # The normal-reference constant of the two-sided kernel of order 2.
 
@@ -40,39 +39,27 @@ class Smoother:
     def full(self, table: RiskTable, points: Floats, log_scale: Floats | float = 0.0) -> Floats:
         """The full-sample values, times exp(log_scale)."""
         pieces = full_pieces(table, *self._window(points), self.hazard)
-        return self._sum(pieces, points, np.broadcast_to(log_scale, len(points)))
+        return self._sum(pieces, points, log_scale)
 
     def delete_one(
         self, curves: DeleteOneCurves, rows: Ints, points: Floats, log_scale: Floats | float = 0.0
     ) -> Floats:
         """The value at each point without one unit of the matching row, times exp(log_scale)."""
-        values = np.empty((len(self.kernels), len(points)))
-        log_scale = np.broadcast_to(log_scale, len(points))
-        # Batches bound the memory. Each builds the running sums again, so they grow with those.
-        size = max(_BATCH, len(self.positions) // 2)
-        for first in range(0, len(points), size):
-            batch = slice(first, first + size)
-            pieces = curves.pieces(rows[batch], *self._window(points[batch]), self.hazard)
-            values[:, batch] = self._sum(pieces, points[batch], log_scale[batch])
-        return values
+        pieces = curves.pieces(rows, *self._window(points), self.hazard)
+        return self._sum(pieces, points, log_scale)
 
     def _window(self, points: Floats) -> tuple[Ints, Ints]:
         return self.kernels[0].window(self.positions, points, self.bandwidth)
 
-    def _sum(self, pieces: Iterable[Piece], points: Floats, log_scale: Floats) -> Floats:
+    def _sum(self, pieces: Iterable[Piece], points: Floats, log_scale: Floats | float) -> Floats:
+        log_scale = np.broadcast_to(log_scale, len(points))
         values = np.zeros((len(self.kernels), len(points)))
         for piece in pieces:
-            masses, owner = piece.masses, piece.owner
-            used = slice(piece.start.min(), piece.stop.max())
-            own = slice(used.start - masses.first, used.stop - masses.first)
+            (masses, start, stop), owner = piece.trimmed(), piece.owner
+            positions, log_mass = self.positions[masses.span], self.log_weights[masses.span]
             sums = WindowSums(
-                self.kernels,
-                self.bandwidth,
-                self.positions[used],
-                masses.log[own] + self.log_weights[used],
-                np.broadcast_to(masses.signed, len(masses.log))[own],
+                self.kernels, self.bandwidth, positions, log_mass + masses.log, masses.signed
             )
-            start, stop = piece.start - used.start, piece.stop - used.start
             parts = sums(points[owner], start, stop, piece.log_scale + log_scale[owner])
             for total, part in zip(values, parts, strict=True):
                 np.add.at(total, owner, piece.factor * part)

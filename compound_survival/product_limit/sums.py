@@ -16,10 +16,11 @@ def exact_parts(values: Floats) -> tuple[Floats, Floats]:
 
 def tail_sums(values: Floats) -> Floats:
     """The sums of ``values[k:]`` for k = 0 … len(values), rounded only once."""
-    sums = np.zeros(len(values) + 1)
-    coarse, fine = exact_parts(values[::-1])
-    np.add(coarse.cumsum(), fine.cumsum(), out=sums[-2::-1] if len(values) else sums[:0])
-    return sums
+    # One complex running sum takes no longer than a real one.
+    sums = np.zeros(len(values) + 1, dtype=complex)
+    sums.real[1:], sums.imag[1:] = exact_parts(values[::-1])
+    np.cumsum(sums, out=sums)
+    return sums.real[::-1] + sums.imag[::-1]
 
 
 def head_sums(values: Floats) -> Floats:

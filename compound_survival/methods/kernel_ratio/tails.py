@@ -15,10 +15,8 @@ from compound_survival.product_limit.sums import head_sums, ranges
 from compound_survival.product_limit.windows import bounded_exp
 
 _CELLS_PER_BANDWIDTH, _FEWEST_CELLS, _MOST_CELLS = 128, 2_000, 1_000_000
-# A kernel of higher order changes sign within its window, which clipping can sharpen into a step.
-_HIGH_ORDER_FINENESS = 8
 _NODES = 20_000  # For a unit whose deletion changes the integrands outright.
-_MOST_NODES = 4_000_000
+_MOST_NODES = 2_000_000
 _PARAMETERS = 1025
 
 
@@ -50,7 +48,8 @@ class ClippedTails:
         multiple = np.exp(density.curves.log_ratio[rows]) * ~density.alone[rows]
         share = table.removed[rows] / np.append(np.inf, table.at_risk)[table.stop[rows]]
         change = np.clip(1 - multiple + share, 0, 1)
-        wanted = change * (_NODES / max(1, change.sum() * _NODES / _MOST_NODES))
+        wanted = change * _NODES * _fineness(density)
+        wanted /= max(1, wanted.sum() / _MOST_NODES)
         owner, cell, weight = self._nodes(start, stop, np.ceil(wanted).astype(int))
 
         points = self._middles[cell]
@@ -119,10 +118,15 @@ def _edges(density: Density) -> Floats:
     covered = widths * np.less(*np.searchsorted(masses, [middles - c, middles + c]))
     total = covered.sum()
     n_cells = max(total / c * _CELLS_PER_BANDWIDTH, _FEWEST_CELLS)
-    n_cells = min(n_cells * (_HIGH_ORDER_FINENESS if density.order > 2 else 1), _MOST_CELLS)
+    n_cells = min(n_cells * _fineness(density), _MOST_CELLS)
     parts = np.maximum(np.ceil(covered * n_cells / total), 1).astype(int)
     cell, nth = ranges(np.zeros_like(parts), parts)
     return np.append(edges[cell] + nth * (widths / parts)[cell], edges[-1])
+
+
+def _fineness(density: Density) -> int:
+    """Kernels of higher order change sign often, and clipping can sharpen that into steps."""
+    return 8 if density.order > 2 else 1
 
 
 def _cells(low: Floats, high: Floats) -> tuple[Floats, Floats]:
