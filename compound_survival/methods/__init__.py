@@ -6,6 +6,7 @@ from compound_survival.methods.base import Method, Rule
 from compound_survival.methods.fox import FoxGamma, FoxShift, FoxTest, FoxUniform, Robbins
 from compound_survival.methods.kernel_ratio import KernelRatio
 from compound_survival.methods.known_censoring import DividedDifference, KnownCensoringKernel
+from compound_survival.methods.local import ProductLimit
 
 __all__ = [
     "DividedDifference",
@@ -16,6 +17,7 @@ __all__ = [
     "KernelRatio",
     "KnownCensoringKernel",
     "Method",
+    "ProductLimit",
     "Robbins",
     "Rule",
 ]

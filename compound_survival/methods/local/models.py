@@ -1,0 +1,94 @@
+"""The local models that the rule averages over.
+
+A model is a known curve, its base, times exp(a + b·u + c·u²/2), where u is the distance from the
+target on some `Scale`. For a hazard family it describes the fleet's hazard h, and a failure's η is
+h′/h − h. For the others it describes the fleet's density f·u(x), and a failure's η is f′/f.
+"""
+
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from compound_survival.arrays import Floats
+from compound_survival.families import ExponentialFamily, HazardFamily
+from compound_survival.methods.local.cells import SIZE, Cells
+from compound_survival.methods.local.hazards import log_masses
+
+_BANDWIDTHS = np.array([0.05, 0.1, 0.2, 0.4, 2.0])  # As fractions of the range of the cells.
+_STRETCHES = (1, 3, 9)  # Of the scale's width.
+# Penalties on b and c, with u in standard deviations of the failures. A mixture's hazard changes
+# slowly, where its density may fall steeply.
+_FIXED = 1e30
+_HAZARD_RIDGES = ((30, _FIXED), (30, 100))
+_DENSITY_RIDGES = ((1, _FIXED), (0.1, 0.1))
+_POOLED_ODDS = 1 / 8
+
+
+class Models(NamedTuple):
+    """Local models, one along the first axis of each field. The first is the pooled fit.
+
+    Attributes
+    ----------
+    log_kernel, features, ridge
+        As in `fit_locally`.
+    log_base
+        The logarithm of the base's integral over each cell.
+    drift, gain
+        The log derivative of h, or of f, is drift + gain·b.
+    odds
+        The weight that the model has before the data are seen.
+    """
+
+    log_kernel: Floats
+    features: Floats
+    ridge: Floats
+    log_base: Floats
+    drift: Floats
+    gain: Floats
+    odds: Floats
+
+
+def candidates(cells: Cells, family: ExponentialFamily, pooled: Floats) -> Models:
+    """Every base, scale, bandwidth and penalty, after the pooled fit."""
+    distance = np.abs(np.arange(SIZE) - np.arange(SIZE)[:, None])
+    # A window spans three cells with failures, or it would take rounded times for real peaks.
+    narrowest = np.sort(distance[:, cells.failures > 0])[:, :3].max(axis=1, keepdims=True)
+    bases = _bases(cells, family, pooled)
+    scales = [_features(cells, stretch) for stretch in _STRETCHES]
+    ridges = _HAZARD_RIDGES if isinstance(family, HazardFamily) else _DENSITY_RIDGES
+    # A slope is far noisier than the level that the likelihood judges, so wide windows start ahead.
+    odds = _BANDWIDTHS**2 / (_BANDWIDTHS**2).sum() / (len(bases) * len(scales) * len(ridges))
+    rows = [(0.0 * distance, scales[0][0], (_FIXED, _FIXED), *bases[0], scales[0][1], _POOLED_ODDS)]
+    for bandwidth, share in zip(_BANDWIDTHS, odds, strict=True):
+        log_kernel = -0.5 * (distance / np.maximum(SIZE * bandwidth, narrowest)) ** 2
+        rows += [
+            (log_kernel, features, ridge, *base, gain, share)
+            for base, (features, gain), ridge in product(bases, scales, ridges)
+        ]
+    return Models(*map(np.array, zip(*rows, strict=True)))
+
+
+def _bases(cells: Cells, family: ExponentialFamily, pooled: Floats) -> list[tuple[Floats, Floats]]:
+    """Each base with its drift: the pooled fit, and a flatter curve for units that differ much."""
+    zeros = np.zeros(SIZE)
+    if isinstance(family, HazardFamily):
+        return [(np.log(cells.widths), zeros)]
+    alike = log_masses(family, cells.edges, pooled), pooled + zeros
+    if family.link == "log":
+        slow = np.asarray(-1e-3 / np.ptp(cells.edges))
+        return [alike, (log_masses(family, cells.edges, slow), slow + zeros)]
+    step = cells.widths / 8
+    fall = family.log_carrier(cells.middles - step) - family.log_carrier(cells.middles + step)
+    return [alike, (np.log(cells.widths), fall / (2 * step))]
+
+
+def _features(cells: Cells, stretch: float) -> tuple[Floats, Floats]:
+    """The terms u and u²/2 about each target, and du/dx there."""
+    scale = replace(cells.scale, width=cells.scale.width * stretch)
+    s, steps = scale(cells.middles), np.diff(scale(cells.edges))
+    centre = np.average(s, weights=cells.failures)
+    deviation = np.sqrt(np.average((s - centre) ** 2 + steps**2, weights=cells.failures))
+    u = (s - s[:, None]) / deviation
+    return np.stack([u, u**2 / 2], axis=1), steps / deviation / cells.widths
