@@ -90,8 +90,9 @@ class _KnownCensoring(RatioMethod):
         if (impossible := ~np.isfinite(log_chance)).any():
             raise ValueError(
                 f"Rows {listing(sample.index[rows][impossible])} "
-                f"could not have been {'seen to fail' if failed else 'censored'} when they were, under "
-                'this censoring distribution; check its scale, or use method="product-limit".'
+                f"could not have been {'seen to fail' if failed else 'censored'} when they were, "
+                "under this censoring distribution; check its scale, or use "
+                'method="product-limit".'
             )
         order = np.argsort(x[rows])
         return _Group(x[rows][order], (log(sample.row_weights[rows]) - log_chance)[order])

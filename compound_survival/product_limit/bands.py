@@ -20,6 +20,7 @@ from compound_survival.product_limit.sums import accumulate_groups, head_sums, r
 _CONVERGENCE = 16  # Each term of the series is about this many times smaller than the last.
 _NEGLIGIBLE = 1e-15
 _SPARE_LEGS = 200_000
+_MOST_LEGS_A_ROW, _MOST_SPARE_LEGS = 6, 4_000_000
 
 
 class Thinning:
@@ -179,19 +180,29 @@ class Band:
                         yield replace(cut, masses=masses, factor=_power(cut.factor, power))
 
 
-def bands(table: RiskTable, rows: Ints) -> Iterator[Band]:
+def bands(table: RiskTable, rows: Ints) -> list[Band]:
     """Divide rows into as few bands as keep the direct work linear."""
-    if not len(rows):
-        return
+    plans, allowed = [], _MOST_LEGS_A_ROW * len(rows) + _MOST_SPARE_LEGS
+    for thinning, members, n_legs in _divide(table, rows) if len(rows) else ():
+        if (allowed := allowed - n_legs) < 0:
+            raise ValueError(
+                "These sampling weights are too large against the risk sets, at too many failure "
+                "times, to delete each row in turn; round the ages, or fit fewer rows at once."
+            )
+        plans.append((thinning, members))
+    return [Band(*plan) for plan in plans]
+
+
+def _divide(table: RiskTable, rows: Ints) -> Iterator[tuple[Thinning, Ints, int]]:
     weights = table.removed[rows]
     thinning = Thinning(table, weights)
-    light = weights < thinning.centre
-    budget = 1.5 * len(rows) + _SPARE_LEGS
-    if light.any() and _count_legs(thinning, rows)[1].sum() > budget:
-        yield from bands(table, rows[light])
-        yield from bands(table, rows[~light])
+    light, n_legs = weights < thinning.centre, int(_count_legs(thinning, rows)[1].sum())
+    # Another band costs a pass over all the failure times.
+    if light.any() and n_legs > 1.5 * len(rows) + len(table.times) + _SPARE_LEGS:
+        yield from _divide(table, rows[light])
+        yield from _divide(table, rows[~light])
     else:
-        yield Band(thinning, rows)
+        yield thinning, rows, n_legs
 
 
 def _compact(indices: Ints) -> Ints:

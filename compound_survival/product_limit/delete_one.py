@@ -36,7 +36,7 @@ class DeleteOneCurves:
     def __init__(self, table: RiskTable) -> None:
         self.table = table
         matters = (table.first < table.stop) & (table.removed > 0)
-        self._bands = list(bands(table, np.flatnonzero(matters)))
+        self._bands = bands(table, np.flatnonzero(matters))
         self._band, self._member = np.full((2, len(matters)), -1, dtype=np.int32)
         self.log_ratio: Floats = np.zeros(len(matters))
         self.zero = table.next_zero(table.stop * matters).astype(np.int32)

@@ -90,7 +90,7 @@ class RiskTable:
         """The Nelson-Aalen increments."""
         return self.deaths / self.at_risk
 
-    @cached_property
+    @property
     def log_factors(self) -> Floats:
         """The logarithms of the product-limit factors, with 1 in place of a factor of zero."""
         return -np.log1p(self._per_survivor(self.deaths))
@@ -147,7 +147,7 @@ class RiskTable:
 
     @cached_property
     def _rank(self) -> Ints:
-        rank = np.empty_like(self.order)
+        rank = np.empty(len(self.order), dtype=np.int32)
         rank[self.order] = np.arange(len(rank))
         return rank
 

@@ -9,7 +9,7 @@ import pandas as pd
 from lifelines import KaplanMeierFitter
 from lifelines.utils import CensoringType
 
-from compound_survival.arrays import Floats, sum_by
+from compound_survival.arrays import Floats, Ints, sum_by
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.product_limit.sums import exact_parts, head_sums
 from compound_survival.sample import (
@@ -97,7 +97,6 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
         self._sample, self._risk, self._time_unit = sample, RiskTable.of(sample), time_unit
         self._interval = (alpha or self.alpha, ci_labels)
         self.durations, self.entry, self.weights = sample.time, sample.entry, sample.weights
-        self.event_observed = sample.failed.astype(int)
         if timeline is not None:
             self.timeline = timeline
         return self
@@ -141,6 +140,11 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
         alpha, label = self.alpha, self._label
         self.__dict__ = {}
         KaplanMeierFitter.__init__(self, alpha, label)
+
+    @cached_property
+    def event_observed(self) -> Ints:
+        """1 for each failure, and 0 for each censored row."""
+        return self._sample.failed.astype(int)
 
     @cached_property
     def event_table(self) -> pd.DataFrame:

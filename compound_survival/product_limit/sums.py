@@ -20,7 +20,7 @@ def tail_sums(values: Floats) -> Floats:
     sums = np.zeros(len(values) + 1, dtype=complex)
     sums.real[1:], sums.imag[1:] = exact_parts(values[::-1])
     np.cumsum(sums, out=sums)
-    return sums.real[::-1] + sums.imag[::-1]
+    return np.asarray(sums.real[::-1] + sums.imag[::-1])
 
 
 def head_sums(values: Floats) -> Floats:

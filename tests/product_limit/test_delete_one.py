@@ -159,3 +159,11 @@ def test_full_sample_smoothers_match_direct_sums(order, derivative, side):
     for method, hazard in ((km.density_at_times, False), (km.hazard_at_times, True)):
         expected = smoothed(curve, times, 0.8, order, derivative, side, hazard)
         np.testing.assert_allclose(method(times, **options), expected, atol=1e-7, rtol=1e-8)
+
+
+def test_work_that_would_grow_faster_than_the_rows_is_refused():
+    rng = np.random.default_rng(0)
+    start, weights = rng.uniform(0, 10_000, 300_000), rng.uniform(0.2, 3, 300_000)
+    km = fit(start + 1, None, weights, start, "sampling")
+    with pytest.raises(ValueError, match="round the ages"):
+        km.delete_one_hazard()

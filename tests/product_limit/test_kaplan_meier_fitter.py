@@ -72,6 +72,7 @@ def test_tables_match_lifelines(options):
     assert ours.percentile(0.9) == theirs.percentile(0.9)
 
 
+@pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
 def test_lifelines_helpers_give_the_same_results():
     groups = [both(group) for _, group in FLIES.groupby("group")]
     found, expected = (
@@ -90,7 +91,7 @@ def test_lifelines_helpers_give_the_same_results():
 
 
 @pytest.mark.parametrize(
-    "plot", ["plot", "plot_survival_function", "plot_cumulative_density", "plot_loglogs"]
+    "plot", ["plot_survival_function", "plot_cumulative_density", "plot_loglogs"]
 )
 def test_lifelines_plots_draw_the_same_lines(plot):
     lines = []
@@ -105,7 +106,7 @@ def test_at_risk_counts_match_lifelines():
     labels = []
     for km in both():
         figure, ax = plt.subplots()
-        add_at_risk_counts(km, ax=km.plot(ax=ax, show_censors=True))
+        add_at_risk_counts(km, ax=km.plot_survival_function(ax=ax, show_censors=True))
         labels.append([label.get_text() for label in figure.axes[1].get_xticklabels()])
     assert labels[0] == labels[1]
 

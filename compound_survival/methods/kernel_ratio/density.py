@@ -65,10 +65,10 @@ class Density:
     def reach(self, rows: Ints) -> Floats:
         """The point beyond which the values without each row vanish."""
         zero = np.append(self.positions, np.inf)[self.curves.zero[rows]]
-        return np.minimum(zero, self._end(rows)) + self.bandwidth
+        return np.asarray(np.minimum(zero, self._end(rows)) + self.bandwidth)
 
     def _end(self, rows: Ints) -> Floats:
-        return np.where(self.alone[rows], self.ends[1], self.ends[0])
+        return np.asarray(self.ends[self.alone[rows].astype(int)])
 
     def _log_carrier(self, x: Floats) -> Floats:
         # A carrier may be zero or infinite at the lower end, where there is no mass to smooth.
