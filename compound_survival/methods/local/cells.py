@@ -49,8 +49,8 @@ class Cells:
     own_weight, own_risk
         What one unit adds to these, by its status and cell of exit. Where such units differ in
         entry or sampling weight, it is their mean.
-    typical
-        The η that the median failure points to.
+    typical, worst
+        The η that the median failure points to, and the lowest that the data can point to.
     scale
         The scale on which the cells are equal.
     """
@@ -62,6 +62,7 @@ class Cells:
     own_weight: Floats
     own_risk: Floats
     typical: Floats
+    worst: float
     scale: Scale
 
     @classmethod
@@ -99,16 +100,11 @@ class Cells:
         own, own_risk = (exits, risk) if sample.weight_type == "count" else totals(weights**2)
         share = 1 / np.where(exits > 0, exits, np.inf)
         at_risk = risk.sum(axis=(0, 1))
-        return cls(
-            edges,
-            points[1::2],
-            exits,
-            at_risk,
-            own * share,
-            own_risk * share[..., None],
-            typical,
-            scale,
-        )
+        # Late entry hides the units that would have failed before it.
+        first = sample.time[sample.failed].min(keepdims=True)
+        worst = family.to_natural(family.guess(first))[0] if entry is None else -np.inf
+        own, own_risk = own * share, own_risk * share[..., None]
+        return cls(edges, points[1::2], exits, at_risk, own, own_risk, typical, worst, scale)
 
     @property
     def failures(self) -> Floats:
@@ -153,8 +149,9 @@ def _choose_scale(
     # The width is the median, unless many failures come far sooner than the family explains.
     above = quantiles - family.lower
     hazard = -family.log_tail(quantiles, typical) - family.log_normaliser(typical)
-    earliness = np.maximum(above / above[0], hazard / hazard[0])[3:] / levels[3:]
-    width = max(above[0], spread) * np.min(2 * earliness, initial=1.0)
+    relative = np.maximum(above / above[0], hazard / hazard[0])[3:]
+    factor = max(np.min(2 * relative / levels[3:], initial=1.0) ** 2, relative.min(initial=1.0))
+    width = max(above[0], spread) * factor
     return Scale(family.lower, width, one_sided=True), typical, spread
 
 

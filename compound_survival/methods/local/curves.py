@@ -1,36 +1,66 @@
 """From the smoothed fleet to a rule's two curves, monotone as those of every Bayes rule are."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import optimize
 
 from compound_survival.arrays import Floats
 from compound_survival.families import ExponentialFamily, HazardFamily
 from compound_survival.methods.local.cells import SIZE, Cells
-from compound_survival.methods.local.hazards import log_hazard
-from compound_survival.methods.local.smoothing import Smooth
+from compound_survival.methods.local.hazards import log_hazard, matching
+from compound_survival.methods.local.smoothing import Smooth, Smoother
+
+# The ceiling is taken where these shares of the failures are still to come.
+_LATER_SHARES = np.array([0.701, 0.301, 0.051])
 
 
-def monotone_curves(
-    cells: Cells, family: ExponentialFamily, smooth: Smooth, last: Floats
-) -> tuple[Floats, Floats]:
-    """The η of a censored and of a failed unit at each cell's middle.
+class Shaper:
+    """Gives a smooth fit the shape of a Bayes rule.
 
-    `last` is the η whose hazard is the fleet's at the end of follow-up.
+    Attributes
+    ----------
+    last
+        The η whose hazard is the fleet's at the end of follow-up.
     """
-    exposure = cells.at_risk * cells.widths
-    expected = exposure * smooth.hazard
-    if isinstance(family, HazardFamily):
-        return _rising(-smooth.hazard, exposure), _rising(smooth.eta, expected)
-    eta = _rising(np.append(smooth.eta, last), np.append(expected, cells.at_risk[-1]))
-    if family.link == "log":
-        eta = np.minimum(eta, last / 10)  # A rate stays positive.
-    # A survivor's η is the mean of those that it would get at the ages where it may yet fail.
-    ahead = _survivors(family, cells.middles[-1], eta[-1], eta[-2])
-    censored, halves = np.empty(SIZE), np.exp(-smooth.hazard * cells.widths / 2)
-    for k in reversed(range(SIZE)):
-        censored[k] = eta[k] + halves[k] * (ahead - eta[k])
-        ahead = eta[k] + halves[k] * (censored[k] - eta[k])
-    return censored, eta[:-1]
+
+    def __init__(self, cells: Cells, family: ExponentialFamily, smoother: Smoother) -> None:
+        self._cells, self._family, self._pooled = cells, family, smoother.pooled
+        step = smoother.full.hazard[-1] * cells.widths[-1]
+        self.last = matching(family, cells.edges[-2:], np.ones(1), step, smoother.pooled)
+
+    def curves(self, smooth: Smooth) -> tuple[Floats, Floats]:
+        """The η of a censored and of a failed unit at each cell's middle."""
+        cells = self._cells
+        exposure = cells.at_risk * cells.widths
+        expected = exposure * smooth.hazard
+        if isinstance(self._family, HazardFamily):
+            return _rising(-smooth.hazard, exposure), _rising(smooth.eta, expected)
+        eta = _rising(np.append(smooth.eta, self.last), np.append(expected, cells.at_risk[-1]))
+        eta = eta.clip(min(cells.worst, self._pooled), self._ceiling)
+        # A survivor's η is the mean of those that it would get at the ages where it may yet fail.
+        ahead = _survivors(self._family, cells.middles[-1], eta[-1], eta[-2])
+        censored, halves = np.empty(SIZE), np.exp(-smooth.hazard * cells.widths / 2)
+        for k in reversed(range(SIZE)):
+            censored[k] = eta[k] + halves[k] * (ahead - eta[k])
+            ahead = eta[k] + halves[k] * (censored[k] - eta[k])
+        return censored, eta[:-1]
+
+    @cached_property
+    def _ceiling(self) -> Floats:
+        """A failure's η is at most the one that fits all later ages, in any mixture.
+
+        A density's slope can break this where the data spread less than the family allows.
+        """
+        cells = self._cells
+        later = np.cumsum(cells.failures[::-1])[::-1]
+        checks = np.unique((later >= later[0] * _LATER_SHARES[:, None]).sum(axis=1) - 1)
+        fits = [
+            matching(self._family, cells.edges[k:], cells.at_risk[k:], later[k], self._pooled)
+            for k in checks
+        ]
+        limits = np.maximum.accumulate([self._pooled, *fits, self.last])[1:]
+        return np.asarray(limits[np.searchsorted(checks, np.arange(SIZE + 1))])
 
 
 def _rising(values: Floats, weights: Floats) -> Floats:

@@ -35,7 +35,7 @@ def matching(
     """The η under which those at risk between the edges expect so many failures."""
     start = family.to_link(family.from_natural(guess))
     # A step of 1 in these units changes the hazard about e-fold, whatever the unit of time.
-    unit = 1.0 if family.link != "identity" else family.from_natural(1 / np.ptp(edges))
+    unit = 1.0 if family.link != "identity" else family.from_natural(1 / np.diff(edges[[0, -1]]))[0]
 
     def natural(step: float) -> Floats:
         return family.to_natural(family.from_link(start + unit * step))

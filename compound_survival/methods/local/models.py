@@ -18,11 +18,15 @@ from compound_survival.methods.local.hazards import log_masses
 
 _BANDWIDTHS = np.array([0.05, 0.1, 0.2, 0.4, 2.0])  # As fractions of the range of the cells.
 _STRETCHES = (1, 3, 9)  # Of the scale's width.
-# Penalties on b and c, with u in standard deviations of the failures. A mixture's hazard changes
-# slowly, where its density may fall steeply.
+# Penalties on b and c, with u in standard deviations of the failures, and the odds of each pair.
+# A mixture's hazard seldom changes fast, where its density often does.
 _FIXED = 1e30
-_HAZARD_RIDGES = ((30, _FIXED), (30, 100))
-_DENSITY_RIDGES = ((1, _FIXED), (0.1, 0.1))
+_HAZARD_RIDGES: dict[tuple[float, float], float] = {
+    (30, _FIXED): 0.6,
+    (30, 100): 0.4,
+    (0.1, 0.1): 1e-4,
+}
+_DENSITY_RIDGES: dict[tuple[float, float], float] = {(1, _FIXED): 0.5, (0.1, 0.1): 0.5}
 _POOLED_ODDS = 1 / 8
 
 
@@ -59,12 +63,12 @@ def candidates(cells: Cells, family: ExponentialFamily, pooled: Floats) -> Model
     scales = [_features(cells, stretch) for stretch in _STRETCHES]
     ridges = _HAZARD_RIDGES if isinstance(family, HazardFamily) else _DENSITY_RIDGES
     # A slope is far noisier than the level that the likelihood judges, so wide windows start ahead.
-    odds = _BANDWIDTHS**2 / (_BANDWIDTHS**2).sum() / (len(bases) * len(scales) * len(ridges))
+    odds = _BANDWIDTHS**2 / (_BANDWIDTHS**2).sum() / (len(bases) * len(scales))
     rows = [(0.0 * distance, scales[0][0], (_FIXED, _FIXED), *bases[0], scales[0][1], _POOLED_ODDS)]
     for bandwidth, share in zip(_BANDWIDTHS, odds, strict=True):
         log_kernel = -0.5 * (distance / np.maximum(SIZE * bandwidth, narrowest)) ** 2
         rows += [
-            (log_kernel, features, ridge, *base, gain, share)
+            (log_kernel, features, ridge, *base, gain, share * ridges[ridge])
             for base, (features, gain), ridge in product(bases, scales, ridges)
         ]
     return Models(*map(np.array, zip(*rows, strict=True)))
@@ -88,7 +92,9 @@ def _features(cells: Cells, stretch: float) -> tuple[Floats, Floats]:
     """The terms u and u²/2 about each target, and du/dx there."""
     scale = replace(cells.scale, width=cells.scale.width * stretch)
     s, steps = scale(cells.middles), np.diff(scale(cells.edges))
-    centre = np.average(s, weights=cells.failures)
-    deviation = np.sqrt(np.average((s - centre) ** 2 + steps**2, weights=cells.failures))
+    # Two more failures, spread evenly, keep a few close ones from passing for a narrow peak.
+    weights = cells.failures + 2 / SIZE
+    centre = np.average(s, weights=weights)
+    deviation = np.sqrt(np.average((s - centre) ** 2 + steps**2, weights=weights))
     u = (s - s[:, None]) / deviation
     return np.stack([u, u**2 / 2], axis=1), steps / deviation / cells.widths

@@ -9,8 +9,7 @@ from compound_survival.arrays import Floats
 from compound_survival.families import ExponentialFamily, Family
 from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.methods.local.cells import Cells
-from compound_survival.methods.local.curves import monotone_curves
-from compound_survival.methods.local.hazards import matching
+from compound_survival.methods.local.curves import Shaper
 from compound_survival.methods.local.smoothing import Smoother
 from compound_survival.sample import Sample
 
@@ -57,18 +56,16 @@ class ProductLimitRule(Rule):
         self.family, self._bounds = family, bounds
         cells = Cells.of(sample, family)
         smoother = Smoother(cells, family)
-        steps = smoother.full.hazard * cells.widths
+        shaper = Shaper(cells, family, smoother)
         self._edges, self._middles = cells.edges, cells.middles
-        self._cumulative_hazard = np.append(0.0, np.cumsum(steps))
-        self._last = matching(family, cells.edges[-2:], np.ones(1), steps[-1], smoother.pooled)
-        self._curves = monotone_curves(cells, family, smoother.full, self._last)
+        self._cumulative_hazard = np.append(0.0, np.cumsum(smoother.full.hazard * cells.widths))
+        self._curves, self._last = shaper.curves(smoother.full), shaper.last
         self._settings = {
             "degrees of freedom": smoother.degrees_of_freedom,
             "weight of the pooled fit": smoother.pooled_weight,
         }
         censored, failed = (
-            monotone_curves(cells, family, smoother.without_own(status), self._last)[status]
-            for status in (False, True)
+            shaper.curves(smoother.without_own(status))[status] for status in (False, True)
         )
         self.estimates = self._read(sample, censored, failed)
 
@@ -90,7 +87,7 @@ class ProductLimitRule(Rule):
             tails = self.family.log_tail(np.append(end, x[x > end]), self._last)
         # A tail too far out to compute is empty.
         hazard[x > end] += np.nan_to_num(tails[0] - tails[1:], nan=np.inf, posinf=np.inf).clip(0)
-        return np.exp(-hazard)
+        return np.asarray(np.exp(-hazard))
 
     def _read(self, sample: Sample, censored: Floats, failed: Floats) -> Floats:
         family, middles = self.family, self._middles
@@ -104,9 +101,9 @@ class ProductLimitRule(Rule):
             return np.concatenate([ends[:1], link, ends[1:]])
 
         # A failure is never better news than survival to the same age.
-        worse = np.maximum if family.larger_is_worse else np.minimum
-        survived = to_edges(censored)
-        died = worse(to_edges(np.minimum(failed, censored)), survived)
+        better = np.minimum if family.larger_is_worse else np.maximum
+        died = to_edges(np.minimum(failed, censored))
+        survived = better(to_edges(censored), died)
         x, values = family.statistic(sample.time), np.empty(len(sample))
         for rows, curve in ((~sample.failed, survived), (sample.failed, died)):
             values[rows] = np.interp(x[rows], knots, curve)

@@ -48,6 +48,8 @@ class Smoother:
         kept = weights > _NEGLIGIBLE
         self._weights = weights[kept] / weights[kept].sum()
         self._models = Models(*(field[kept] for field in self._models))
+        # Local fits need not add up, so scale them to expect as many failures as there were.
+        self._factor = failures.sum() / (self._weights @ np.exp(fits.level[kept]) @ at_risk)
         self.full = self._average(LocalFits(*(field[kept] for field in fits)))
 
     def without_own(self, failed: bool) -> Smooth:
@@ -75,7 +77,7 @@ class Smoother:
         return fits._replace(level=(fits.level + base.diagonal(0, 1, 2)).clip(-100, 50))
 
     def _average(self, fits: LocalFits) -> Smooth:
-        hazard = self._weights @ np.exp(fits.level) / self._cells.widths
+        hazard = self._factor * self._weights @ np.exp(fits.level) / self._cells.widths
         slope = self._weights @ (self._models.drift + self._models.gain * fits.slope)
         return Smooth(hazard, slope - hazard if self._of_hazard else slope)
 
