@@ -37,3 +37,25 @@ def check_table_size(rows: int, columns: int, remedy: str) -> None:
             f"A table of {rows:,} × {columns:,} is past the limit of {MAX_TABLE_CELLS:,} cells; "
             f"{remedy}."
         )
+
+
+def compact(*keys: Floats | Ints | Bools) -> tuple[Ints, int]:
+    """Number the distinct combinations of whole-number keys, in order. Also gives their count."""
+    codes, count = np.zeros(len(keys[0]), dtype=np.int64), 1
+    for position, key in enumerate(keys, 1):
+        key = key.astype(np.int64)
+        span = int(key.max()) - int(key.min()) + 1
+        codes, count = codes * span + (key - key.min()), count * span
+        if count > 4 * len(codes) + 4096:
+            distinct, codes = np.unique(codes, return_inverse=True)
+            count = len(distinct)
+        elif position == len(keys):
+            present = np.bincount(codes, minlength=count) > 0
+            codes, count = (np.cumsum(present) - 1)[codes], int(present.sum())
+    return codes, count
+
+
+def chunks(rows: int, columns: int, cells: int = 2**18) -> list[slice]:
+    """Runs of rows that keep a table of this many columns small enough for the cache."""
+    step = max(1, cells // max(1, columns))
+    return [slice(start, start + step) for start in range(0, rows, step)]

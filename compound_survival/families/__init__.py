@@ -6,6 +6,7 @@ from compound_survival.families.base import Family
 from compound_survival.families.bivariate import Bivariate, PoissonNormal
 from compound_survival.families.counts import Geometric, NegativeBinomial, Poisson
 from compound_survival.families.exponential_family import ExponentialFamily
+from compound_survival.families.flexible import Flexible
 from compound_survival.families.gamma import Gamma
 from compound_survival.families.hazard import (
     Exponential,
@@ -25,6 +26,7 @@ __all__ = [
     "Exponential",
     "ExponentialFamily",
     "Family",
+    "Flexible",
     "Gamma",
     "GammaLocation",
     "Geometric",

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats, log, weighted_quantile
+from compound_survival.arrays import TINY, Floats, log, weighted_quantile
 from compound_survival.families.exponential_family import ExponentialFamily
 from compound_survival.sample import Sample
 
@@ -86,14 +86,14 @@ class HazardFamily(ExponentialFamily):
         free: Floats,
         typical: float,
         failures: tuple[Floats, Floats],
-        *exits: tuple[Floats, Floats],
+        exits: tuple[Floats, Floats],
     ) -> Floats:
-        """The gradient in `free` of Σ a·log h(s) − Σ b·H(t), given (s, a) and pairs (t, b)."""
+        """The gradient in `free` of Σ a·log h(s) − Σ b·H(t), given (s, a) and (t, b)."""
 
         def total(step: float) -> float:
             family = self.with_free(free + step, typical)
             value = failures[1] @ family.log_slope(failures[0])
-            return float(value - sum(b @ family.statistic(t) for t, b in exits))
+            return float(value - exits[1] @ family.statistic(exits[0]))
 
         return np.array([(total(1e-5) - total(-1e-5)) / 2e-5])
 
@@ -159,6 +159,20 @@ class Weibull(HazardFamily):
         return (shape - 1) * np.log(np.maximum(t / self.age, 1e-300)) + float(
             np.log(shape / self.age)
         )
+
+    def shape_score(
+        self,
+        free: Floats,
+        typical: float,
+        failures: tuple[Floats, Floats],
+        exits: tuple[Floats, Floats],
+    ) -> Floats:
+        """The gradient in `free` of Σ a·log h(s) − Σ b·H(t), given (s, a) and (t, b)."""
+        shape = typical * np.exp(free[0])
+        at_failure, at_exit = (np.log(np.maximum(t / self.age, TINY)) for t, _ in (failures, exits))
+        at_exit *= np.exp(np.minimum(shape * at_exit, _LARGEST_EXPONENT))
+        slope = failures[1] @ at_failure - self.age * (exits[1] @ at_exit)
+        return np.array([failures[1].sum() + shape * slope])
 
     def age_at(self, x: Floats) -> Floats:
         """The age at which H reaches x."""

@@ -2,21 +2,28 @@
 
 import re
 
+from compound_survival.methods.auto import Auto
 from compound_survival.methods.base import Method, Rule
 from compound_survival.methods.fox import FoxGamma, FoxShift, FoxTest, FoxUniform, Robbins
 from compound_survival.methods.kernel_ratio import KernelRatio
 from compound_survival.methods.known_censoring import DividedDifference, KnownCensoringKernel
 from compound_survival.methods.local import ProductLimit
+from compound_survival.methods.npmle import NPMLE
+from compound_survival.methods.parametric import GammaFrailty, Pooled
 
 __all__ = [
+    "NPMLE",
+    "Auto",
     "DividedDifference",
     "FoxGamma",
     "FoxShift",
     "FoxTest",
     "FoxUniform",
+    "GammaFrailty",
     "KernelRatio",
     "KnownCensoringKernel",
     "Method",
+    "Pooled",
     "ProductLimit",
     "Robbins",
     "Rule",

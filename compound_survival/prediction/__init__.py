@@ -1,0 +1,1 @@
+"""Answers from a posterior: fleet curves, remaining life, forecasts, flags and comparisons."""

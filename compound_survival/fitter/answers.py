@@ -1,0 +1,306 @@
+"""The questions that an engineer asks of a fit: how long, how many, and which."""
+
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.arrays import Floats
+from compound_survival.families import HazardFamily
+from compound_survival.fitter.state import FitterState
+from compound_survival.prediction import flags, life
+from compound_survival.prediction.backtest import cut_sample
+from compound_survival.prediction.counts import AfterFailure
+from compound_survival.prediction.forecast import (
+    MAX_HORIZONS,
+    Question,
+    forecast_fleet,
+    forecast_units,
+)
+from compound_survival.prediction.items import Roster, aligned, new_items, other_items, own_items
+from compound_survival.sample import Column, read_times
+
+
+class AnswersMixin(FitterState):
+    """Predictions average over the posterior. They never plug an estimate in."""
+
+    def predict_survival_function(self, times: Column, units: Any = None) -> pd.DataFrame:
+        """The survival curve of a new item of each unit, as times × units.
+
+        Parameters
+        ----------
+        times
+            The ages at which to give it.
+        units
+            Labels, by default all. An item has its unit's average covariates, and an unseen unit
+            gets the prior. For other covariates, pass a DataFrame as for `forecast`'s ``items``.
+        """
+        rule = self._fit.bayes("a unit's survival curve")
+        return life.survival_curves(rule, new_items(self._sample, units), self._times(times))
+
+    def remaining_life(
+        self,
+        horizon: float | None = None,
+        *,
+        p: Column = None,
+        in_service: Column = None,
+        items: Any = None,
+    ) -> pd.DataFrame:
+        """The time to the next failure of each item in service.
+
+        Parameters
+        ----------
+        horizon
+            How far ahead to look.
+        p
+            Survival probabilities, for more percentiles than the median: 0.9 gives the B10 life.
+        in_service, items
+            As in `forecast`.
+
+        Returns
+        -------
+        DataFrame
+            ``age``; ``count`` where rows have weights; ``failure_probability`` within the horizon;
+            the ``median`` and other percentiles of the life left; its ``restricted_mean`` up to
+            the horizon; the chance that the item ``never_fails``; and its ``rank``, where 1 is the
+            likeliest to fail within the horizon, or else the shortest median.
+        """
+        rule = self._fit.bayes("remaining life")
+        levels = np.zeros(0) if p is None else read_times(p, "p")
+        if ((levels <= 0) | (levels >= 1)).any():
+            raise ValueError(f"p must hold survival probabilities between 0 and 1, not {p!r}.")
+        ahead = None if horizon is None else self._one_time(horizon, "horizon")
+        roster = self._roster(in_service, items, worn=self._sample.kind == "lifetimes")
+        return life.remaining_life(rule, roster, ahead, levels)
+
+    def forecast(
+        self,
+        horizons: Column,
+        *,
+        after_failure: AfterFailure | None = None,
+        in_service: Column = None,
+        by: Literal["unit"] | None = None,
+        items: Any = None,
+        max_age: Column = None,
+        exposure: Column = None,
+        cumulative: bool = True,
+    ) -> pd.DataFrame:
+        """The failures to expect among the items in service.
+
+        Parameters
+        ----------
+        horizons
+            One or more times ahead, over which every item keeps running.
+        after_failure
+            An item is ``"lost"``, ``"replaced"`` by a new one of its unit, or ``"repaired"`` as
+            it was. The default is ``"lost"`` for lifetimes and otherwise ``"repaired"``.
+        in_service
+            True for each fitted row, or each machine of a repair log, that is still running. By
+            default the censored rows are, and all the machines.
+        by
+            ``"unit"`` gives each unit its own rows.
+        items
+            Another fleet: its ages, or a DataFrame with ``age`` and perhaps ``count``, the fit's
+            unit column, its strata and its covariates. An unseen unit starts from the prior.
+        max_age
+            A warranty limit, for all items or for each: later failures do not count. A
+            replacement is covered until the first item would have reached this age.
+        exposure
+            For a fit to totals, each row's exposure in one unit of the horizon, such as its
+            number of running items.
+        cumulative
+            If false, each row counts the failures since the horizon before.
+
+        Returns
+        -------
+        DataFrame
+            A row for each horizon: ``expected``; the prediction interval's ``lower`` and
+            ``upper`` ends; and ``beyond_data``, which is true where over a tenth of the time in
+            service lies past the oldest age seen.
+        """
+        rule, sample = self._fit.bayes("a forecast"), self._sample
+        question = self._question(horizons, after_failure, cumulative)
+        if by not in (None, "unit", sample.unit_index.name):
+            raise ValueError(f'by must be None or "unit", not {by!r}.')
+        worn = sample.kind == "lifetimes" and question.after_failure != "repaired"
+        roster = self._roster(in_service, items, worn)
+        if exposure is not None and (sample.kind != "counts" or items is not None):
+            raise ValueError(
+                "exposure is for the rows of a fit to totals; other items each count 1."
+            )
+        if sample.kind == "counts" and items is None:
+            if exposure is None:
+                raise ValueError(
+                    "Totals do not show how much service lies ahead; pass exposure, each row's "
+                    "exposure in one unit of the horizon, such as its number of running items."
+                )
+            ahead, known = (
+                aligned(roster.index, exposure=exposure).numbers("exposure"),
+                roster.known,
+            )
+            roster = replace(roster, known=replace(known, count=known.count * ahead[known.row]))
+        if max_age is not None:
+            self._fit.require_ages("max_age")
+            limits = aligned(roster.index, self._fit.settings.time_unit, max_age=max_age)
+            roster = roster.limited(limits.numbers("max_age"))
+        return (forecast_fleet if by is None else forecast_units)(rule, roster, question)
+
+    def backtest(
+        self,
+        horizons: Column,
+        *,
+        cut_age: float | None = None,
+        cut_back: float | None = None,
+        end: Column = None,
+    ) -> pd.DataFrame:
+        """Refit to the data as they stood earlier, forecast, and count what then happened.
+
+        Each item counts up to the horizon, or to the end of its observation if that is sooner.
+
+        Parameters
+        ----------
+        horizons
+            One or more times after the cut.
+        cut_age, cut_back
+            Cut every item at this age, or this long before the end of its observation. The
+            default is to go back by the longest horizon.
+        end
+            For lifetimes, each row's age at the end of observation, had it not failed. By
+            default a failed row's is drawn from the censoring ages beyond its own.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `forecast`, and ``observed``.
+        """
+        fit, sample = self._fit, self._fit.data
+        fit.bayes("a backtest")
+        fit.require_ages("a backtest")
+        question = self._question(horizons, None, cumulative=True)
+        if cut_age is not None and cut_back is not None:
+            raise ValueError("Give cut_age or cut_back, not both.")
+        age = None if cut_age is None else self._one_time(cut_age, "cut_age")
+        back = question.horizons[-1] if cut_back is None else self._one_time(cut_back, "cut_back")
+        ends = None
+        if end is not None:
+            if sample.kind == "history":
+                raise ValueError("A repair log already shows each machine's end of observation.")
+            columns = aligned(sample.index, fit.settings.time_unit, end=end)
+            ends = columns.numbers("end")
+            columns.refuse(ends < sample.time, "end", "is before the row's own age")
+        cut = cut_sample(sample, age, back if age is None else None, ends)
+        if not len(cut.roster.known):
+            raise ValueError("No item was in service at the cut; choose an earlier one.")
+        if not cut.sample.n_failures:
+            raise ValueError("No failure came before the cut; choose a later one.")
+        table = forecast_fleet(
+            fit.settings.fit(cut.sample).bayes("a backtest"), cut.roster, question
+        )
+        return table.assign(observed=cut.observed(question.horizons))
+
+    def flag(
+        self, *, estimate: float | None = None, relative_risk: float | None = None, fdr: float = 0.1
+    ) -> pd.DataFrame:
+        """The units that are worse than a threshold, with the false discovery rate held.
+
+        Parameters
+        ----------
+        estimate, relative_risk
+            The threshold, on either scale. By default it is the pooled estimate.
+        fdr
+            The greatest expected share of the flagged units that are not in fact worse.
+
+        Returns
+        -------
+        DataFrame
+            The flagged rows of ``estimates_``, likeliest first, with the ``probability`` that
+            each is worse.
+        """
+        fit = self._fit
+        posterior = fit.bayes("flagging").uncertain
+        if not 0 < read_times(fdr, "fdr").item() < 1:
+            raise ValueError(f"fdr must be between 0 and 1, not {fdr!r}.")
+        if estimate is not None and relative_risk is not None:
+            raise ValueError("Give estimate or relative_risk, not both.")
+        if relative_risk is not None and not fit.has_rates:
+            raise ValueError(
+                f"The {fit.rule.family.name} family has no relative risk; use estimate."
+            )
+        if estimate is None:
+            ratio = (
+                1.0 if relative_risk is None else read_times(relative_risk, "relative_risk").item()
+            )
+            estimate = ratio * fit.pooled
+        threshold = read_times(estimate, "estimate", negative=True).item()
+        chances = flags.chance_worse(posterior, threshold)
+        rows = flags.discoveries(chances, self._sample.unit_weights, fdr)
+        return self.estimates_.iloc[rows].assign(probability=chances[rows])
+
+    def rank(self) -> pd.DataFrame:
+        """``estimates_`` in order of ``expected_rank``, worst first.
+
+        A unit with little data stays near the middle, however high its estimate.
+        """
+        ranks = flags.expected_ranks(self._fit.bayes("a ranking").posterior)
+        order = np.argsort(ranks, kind="stable")
+        return self.estimates_.iloc[order].assign(expected_rank=ranks[order])
+
+    def decide(self, threshold: float) -> pd.DataFrame:
+        """Fox's compound test of θ ≤ threshold under linear loss, from the posterior.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, the ``probability`` that θ is above the threshold, and the decision
+            ``above``, which is true where the estimate is.
+        """
+        rule = self._fit.bayes("this decision")
+        threshold = read_times(threshold, "threshold", negative=True).item()
+        table = {"estimate": rule.estimates, "probability": rule.uncertain.above(threshold)}
+        return pd.DataFrame(table | {"above": rule.estimates > threshold}, self._sample.unit_index)
+
+    def _one_time(self, value: Any, name: str) -> float:
+        times = self._times(value, name, ages=False)
+        if len(times) != 1 or times[0] == 0:
+            raise ValueError(f"{name} must be one positive time, not {value!r}.")
+        return float(times[0])
+
+    def _roster(self, in_service: Column, items: Any, worn: bool) -> Roster:
+        sample, family = self._sample, self._fit.rule.family
+        if family.discrete and sample.kind != "counts":
+            raise ValueError(f"The {family.name} family describes counts, which have no life left.")
+        if items is None:
+            roster = own_items(sample, in_service)
+        elif in_service is None:
+            roster = other_items(sample, items, family.negative, self._fit.settings.time_unit, worn)
+        else:
+            raise ValueError("Give in_service or items, not both.")
+        if not len(roster.known) and roster.strangers is None:
+            raise ValueError(
+                "No item is in service. By default the censored rows are; pass in_service, or the "
+                "ages of running items as items."
+            )
+        return roster
+
+    def _question(self, horizons: Column, after: AfterFailure | None, cumulative: bool) -> Question:
+        fit = self._fit
+        times: Floats = np.unique(self._times(horizons, "horizons", ages=False))
+        if len(times) > MAX_HORIZONS:
+            raise ValueError(f"horizons has {len(times):,} values; the limit is {MAX_HORIZONS:,}.")
+        after = after or ("lost" if fit.sample.kind == "lifetimes" else "repaired")
+        if after not in get_args(AfterFailure):
+            raise ValueError(
+                f'after_failure must be "lost", "replaced" or "repaired", not {after!r}.'
+            )
+        if fit.sample.kind == "counts" and after == "replaced":
+            after = "repaired"  # At a constant rate, a new item is as good as an old one.
+        if (
+            after != "lost"
+            and fit.rule.family.negative
+            and not isinstance(fit.rule.family, HazardFamily)
+        ):
+            raise ValueError(
+                f'The {fit.rule.family.name} family allows negative lives, so items can only be "lost".'
+            )
+        return Question(times, after, cumulative, self.alpha)

@@ -1,0 +1,115 @@
+"""The fit beside Kaplan-Meier."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import pandas as pd
+from scipy import integrate, special
+
+from compound_survival.arrays import Floats
+from compound_survival.prediction.adequacy import Adequacy
+from compound_survival.product_limit.risk import RiskTable
+from compound_survival.sample import Sample
+
+_MESH = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Kaplan-Meier's summaries beside the fit's.
+
+    Attributes
+    ----------
+    table
+        A row for each summary: ``kaplan_meier``, its ``lower`` and ``upper`` limits, and
+        ``compound``. A life that the data do not reach is infinite.
+    fits
+        Whether the fit agrees with the data, or None where too few have failed to tell.
+    verdict
+        The same in a sentence.
+    """
+
+    table: pd.DataFrame
+    fits: bool | None
+    verdict: str
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string(float_format='{:.5g}'.format)}\n\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table.to_html(float_format='{:.5g}'.format)}<p>{escape(self.verdict)}</p>"
+
+
+def default_times(sample: Sample) -> Floats:
+    """A few round ages within the bulk of the data."""
+    ages = sample.time[sample.weights > 0]
+    top = max(np.quantile(ages, 0.95), np.median(sample.time[sample.failed]))
+    low = min(0.0, ages.min())
+    rough = (top - low) / 5 or 1.0
+    decade = 10 ** np.floor(np.log10(rough))
+    step = decade * next(m for m in (1, 2, 2.5, 5, 10) if m * decade >= 0.8 * rough)
+    return np.asarray(step * np.arange(np.floor(low / step) + 1, np.floor(top / step) + 1))
+
+
+def compare(
+    sample: Sample,
+    survival: Callable[[Floats], Floats],
+    times: Floats,
+    adequacy: Adequacy | None,
+    family: str,
+    alpha: float,
+) -> Comparison:
+    """Compare a fitted curve with the product-limit curve of some lifetimes."""
+    risk, z = RiskTable.of(sample), special.ndtri(1 - alpha / 2)
+    steps = np.append(1.0, risk.survival(risk.times))
+    variance = risk.greenwood() if sample.weight_type == "count" else risk.robust_variance()
+    with np.errstate(all="ignore"):
+        stretch = np.exp(z * np.sqrt(variance) / -np.log(steps))
+        curves = np.where(
+            (steps > 0) & (steps < 1), [steps, steps**stretch, steps ** (1 / stretch)], steps
+        )
+    oldest = float(sample.time[sample.weights > 0].max())
+    low = min(0.0, float(sample.time.min()))
+    spans = np.concatenate([np.linspace(0, 1, _MESH), np.geomspace(1e-9, 1e4, _MESH)])
+    mesh = np.unique(np.concatenate([low + (oldest - low) * spans, times, [oldest]]))
+    fitted = survival(mesh)
+    rows = {
+        f"survival at {time:g}": [*curves[:, passed], fitted[np.searchsorted(mesh, time)]]
+        for time, passed in zip(times, risk.passed(times), strict=True)
+    }
+    for name in (name for name, time in zip(rows, times, strict=False) if time > oldest):
+        rows[name][:3] = [np.nan] * 3
+    ends = np.append(risk.times, np.inf)
+    for name, level in {"B10 life": 0.9, "median life": 0.5}.items():
+        reached = np.column_stack([curves[:, 1:] <= level + 1e-12, np.ones(3, dtype=bool)])
+        ours = np.interp(-level, -fitted, mesh, right=np.inf)
+        rows[name] = [*ends[reached.argmax(axis=1)], ours]
+    areas = steps * np.diff(risk.times, prepend=low, append=oldest)
+    # Each step's variance counts by the square of the area that lies beyond it.
+    error = np.sqrt(max(np.diff(variance) @ np.cumsum(areas[:0:-1])[::-1] ** 2, 0.0))
+    ours = integrate.trapezoid(fitted[mesh <= oldest], mesh[mesh <= oldest])
+    mean = low + areas.sum()
+    rows[f"mean life up to {oldest:g}"] = [mean, mean - z * error, mean + z * error, low + ours]
+    columns = ["kaplan_meier", "lower", "upper", "compound"]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    return Comparison(table, *_verdict(adequacy, family))
+
+
+def _verdict(adequacy: Adequacy | None, family: str) -> tuple[bool | None, str]:
+    if adequacy is None:
+        return None, f"There are too few distinct failures to test the {family} family."
+    chance = "p < 0.001" if adequacy.p_value < 0.001 else f"p = {adequacy.p_value:.2g}"
+    if adequacy.rejected:
+        advice = "strata or covariates" if family == "flexible" else 'family="flexible"'
+        return False, (
+            f"The {family} family does not fit: its hazard is typically {adequacy.misfit:.0%} "
+            f"off the failures seen ({chance}). Try {advice}."
+        )
+    if adequacy.p_value < 0.05:
+        return True, (
+            f"The {family} family fits well enough: there are signs of a misfit ({chance}), of "
+            f"about {adequacy.misfit:.0%} in the hazard."
+        )
+    return True, f"The {family} family fits: failures come at the ages that it expects ({chance})."

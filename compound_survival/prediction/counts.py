@@ -1,0 +1,95 @@
+"""How many times one item of known θ fails ahead, by what happens to it when it does."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from compound_survival.arrays import Floats, Ints, compact
+from compound_survival.prediction.items import Items
+from compound_survival.prediction.survival import CERTAIN, hazard_between
+from compound_survival.priors.posterior import Posterior
+
+AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
+Hazard: TypeAlias = Callable[[Floats | None, Floats, Ints | slice], Floats]
+
+_RENEWAL_STEPS, _FIRST_STEPS = 96, 12
+
+
+def count_moments(
+    posterior: Posterior, shared: Floats, nodes: Items, horizons: Floats, after: AfterFailure
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each horizon, the mean and variance of the count, as nodes × grid points."""
+    model = posterior.model
+    effects = model.effects(shared, nodes.covariates, nodes.stratum)
+
+    def hazard(start: Floats | None, stop: Floats, rows: Ints | slice) -> Floats:
+        effect, stratum = (None if v is None else v[rows] for v in (effects, nodes.stratum))
+        return hazard_between(model, shared, posterior.theta, start, stop, effect, stratum)
+
+    every = slice(None)
+    if after == "replaced":
+        strata = np.zeros(len(nodes)) if nodes.stratum is None else nodes.stratum
+        kind, count = compact(
+            strata, np.rint(0 * strata if effects is None else 20 * effects / model.scale)
+        )
+        example = np.empty(count, dtype=np.intp)
+        example[kind] = np.arange(len(nodes))
+        step = horizons.max() / _RENEWAL_STEPS
+        renewals = _renewal_moments(lambda t: hazard(None, np.full(count, t), example), step)
+    for horizon in horizons:
+        window = np.full(len(nodes), horizon)
+        if nodes.limit is not None:
+            window = np.clip(nodes.limit - nodes.age, 0.0, horizon)
+        expected = hazard(nodes.age, nodes.age + window, every)
+        if after == "repaired":
+            yield expected, expected
+            continue
+        mean = -np.expm1(-np.minimum(expected, CERTAIN))
+        square = mean.copy()
+        if after == "replaced" and step > 0:
+            # The first failure starts a renewal process, which runs for the rest of the window.
+            edges, before = np.linspace(0, 1, _FIRST_STEPS + 1) ** 2, np.zeros(mean.shape)
+            for low, high in zip(edges[:-1], edges[1:], strict=True):
+                reached = np.minimum(hazard(nodes.age, nodes.age + high * window, every), CERTAIN)
+                chance = np.exp(-before) - np.exp(-reached)
+                left = window * (1 - (low + high) / 2) / step
+                whole = np.minimum(left.astype(int), _RENEWAL_STEPS - 1)
+                share = (left - whole)[:, None]
+                first, second = (
+                    m[whole, kind] * (1 - share) + m[whole + 1, kind] * share for m in renewals
+                )
+                mean, square, before = (
+                    mean + chance * first,
+                    square + chance * (2 * first + second),
+                    reached,
+                )
+        yield mean, np.maximum(square - mean**2, 0.0)
+
+
+def _renewal_moments(hazard: Callable[[float], Floats], step: float) -> tuple[Floats, Floats]:
+    """E N and E N² for a renewal process, at each multiple of the step.
+
+    Lives are moved to the lattice in a way that keeps their mean, so the long-run rate is right
+    even where a life is shorter than a step.
+    """
+    ages = step * np.append(np.geomspace(1e-6, 1, 30)[:-1], np.arange(1, _RENEWAL_STEPS + 2))
+    totals = np.minimum([hazard(age) for age in ages], CERTAIN)
+    rises = np.maximum(np.diff(totals, axis=0, prepend=0.0), 1e-300)
+    areas = np.exp(rises - totals) * -np.expm1(-rises) / rises
+    areas *= np.diff(ages, prepend=0.0)[:, None, None] / (step or 1.0)
+    lasting = np.concatenate([areas[:30].sum(axis=0, keepdims=True), areas[30:]])
+    lasting[0] = np.maximum(lasting[0], 1e-9)
+    chances = -np.diff(lasting, axis=0, prepend=1.0)
+    # Expected renewals at each lattice point, the start included, and their convolution.
+    visits, pairs = np.empty((2, *chances.shape))
+    visits[0] = 1 / lasting[0]
+    for j in range(1, len(chances)):
+        visits[j] = np.einsum("jkg,jkg->kg", chances[1 : j + 1], visits[j - 1 :: -1]) / lasting[0]
+    visits[0] -= 1
+    for j in range(len(chances)):
+        pairs[j] = np.einsum("jkg,jkg->kg", visits[: j + 1], visits[j::-1])
+    # Half of what lands on a lattice point came before it.
+    first, both = (np.cumsum(v, axis=0) - v / 2 for v in (visits, pairs))
+    first[0] = both[0] = 0.0
+    return first, first + 2 * both

@@ -1,0 +1,98 @@
+"""Classes of units whose likelihoods are nearly the same."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from compound_survival.arrays import Bools, Floats, Ints, compact, sum_by
+
+_OFFSET = 0.3183  # Keeps round numbers off the edges of bins, where rounding error would decide.
+
+
+class Peaks(NamedTuple):
+    """Where likelihood curves peak on the link scale, how wide they are, and if they saw failure."""
+
+    position: Floats
+    width: Floats
+    failed: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A class stands for its units by the average of their log-likelihood curves.
+
+    Averaging cancels errors of first order, so the error is of order resolution² a unit.
+
+    Attributes
+    ----------
+    code
+        Each unit's class. Classes run in order of position within each series.
+    share
+        Each unit's share of its class.
+    weights
+        Each class's total weight, which is negative for shadows.
+    position, series
+        Each unit's peak, and the set of curves of one form that it belongs to. None if no two
+        units share a class.
+    """
+
+    code: Ints
+    share: Floats
+    weights: Floats
+    position: Floats | None = None
+    series: Ints | None = None
+
+    @classmethod
+    def exact(cls, weights: Floats) -> Self:
+        """A class for each unit."""
+        return cls(np.arange(len(weights)), np.ones(len(weights)), weights)
+
+    @classmethod
+    def binned(cls, peaks: Peaks, weights: Floats, resolution: float, most: int) -> Self:
+        """At most `most` classes, each spanning `resolution` of its curves' width if they can."""
+        log_width, blur = np.log(peaks.width / peaks.width.max()), 0.0
+        kind = peaks.failed + 2 * (weights < 0)
+        while True:
+            sharpness = np.rint(np.maximum(log_width, np.log(blur + 1e-300)) * (2 / resolution))
+            step = np.exp(sharpness * (resolution / 2)) * (resolution * peaks.width.max())
+            series = (4 * sharpness).astype(np.int64) + kind
+            code, count = compact(series, np.floor(peaks.position / step + _OFFSET))
+            if count <= most:
+                break
+            # Widening the narrowest bins comes first, since those curves need no shrinking.
+            excess = max(1.3, np.sqrt(count / most))
+            blur = min(1.0, excess**2 * max(blur, np.exp(log_width.min())))
+            resolution *= excess ** (0.5 if blur < 0.1 else 1.0)
+        # Units of no weight still need an estimate, so they get a vanishing say.
+        say = np.abs(weights) + 1e-12
+        share = say / sum_by(code, say, count)[code]
+        return cls(code, share, sum_by(code, weights, count), peaks.position, series)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def average(self, values: Floats) -> Floats:
+        """The average of a unit quantity in each class."""
+        return sum_by(self.code, self.share * values, len(self))
+
+    @cached_property
+    def neighbours(self) -> tuple[Ints, Floats]:
+        """For each unit, a class, and how far the unit lies from that class towards the next."""
+        if self.position is None or self.series is None:
+            return self.code, np.zeros(len(self.code))
+        centre, series = self.average(self.position), np.empty(len(self), dtype=np.int64)
+        series[self.code] = self.series
+        has_next = np.append(series[1:] == series[:-1], False)
+        gap = np.where(has_next, np.diff(centre, append=0.0), np.inf)
+        own = np.arange(len(self))
+        before = own - np.append(False, has_next[:-1])
+        choices = np.column_stack([before, np.where(has_next, own, before)]).ravel()
+        below = choices[2 * self.code + (self.position > centre[self.code])]
+        return below, np.clip((self.position - centre[below]) / gap[below], -1.0, 2.0)
+
+    def interpolate(self, values: Floats, units: Ints | slice) -> Floats:
+        """Some units' values of a smooth quantity that is known for the classes."""
+        below, fraction = (part[units] for part in self.neighbours)
+        return values[below] + np.diff(values, append=0.0)[below] * fraction

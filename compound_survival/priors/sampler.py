@@ -1,0 +1,94 @@
+"""Sequential Monte Carlo, for several models side by side."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from compound_survival.arrays import Bools, Floats
+
+CHAINS = 48
+_MOVES, _FINAL_MOVES = 3, 5
+_KEPT = 0.3  # The effective share of the states that survives each rise in temperature.
+_RISES = np.geomspace(1, 1e-9, 61)
+
+
+class Sampled(NamedTuple):
+    """Posterior draws, as models × draws × dimensions, and each model's log evidence."""
+
+    draws: Floats
+    log_evidence: Floats
+
+
+def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools) -> Sampled:
+    """Sample posteriors whose priors are standard normal, with a fixed seed.
+
+    The likelihood is switched on by degrees. At each stage, chains start from a resample of all
+    the states that the last stage visited, and take Crank-Nicolson steps around a normal fitted
+    to those states.
+
+    Parameters
+    ----------
+    log_likelihood
+        Maps models × chains × dimensions to models × chains.
+    used
+        Which dimensions each model has.
+    """
+    rng, (models, size) = np.random.default_rng(1989), used.shape
+    each = np.arange(models)[:, None]
+    states = rng.standard_normal((models, _MOVES * CHAINS, size)) * used[:, None]
+    values = np.hstack([log_likelihood(part) for part in np.split(states, _MOVES, axis=1)])
+    heat, log_evidence, stride = np.zeros(models), np.zeros(models), np.full(models, 0.7)
+    while True:
+        rise = _largest_rise(values, 1 - heat)
+        heat = np.where(rise == 1 - heat, 1.0, heat + rise)
+        top = values.max(axis=1)
+        weights = np.exp(rise[:, None] * (values - top[:, None]))
+        log_evidence += rise * top + np.log(weights.mean(axis=1))
+        weights /= weights.sum(axis=1, keepdims=True)
+        mean, root = _fit_normal(states, weights, used)
+        picks = np.array([resample(row, CHAINS) for row in weights])
+        z, value = states[each, picks], values[each, picks]
+        white = (z - mean) @ np.linalg.inv(root).mT
+        visited, done = [], bool(heat.min() == 1)
+        for _ in range(_FINAL_MOVES if done else _MOVES):
+            # Steps of mixed length serve both the bulk and narrow ridges.
+            step = np.minimum(stride[:, None, None] * rng.lognormal(0, 0.7, (models, CHAINS, 1)), 1)
+            noise = rng.standard_normal(z.shape) * used[:, None]
+            new_white = np.sqrt(1 - step**2) * white + step * noise
+            new_z = mean + new_white @ root.mT
+            new_value = log_likelihood(new_z)
+            odds = ((z**2 - white**2 - new_z**2 + new_white**2).sum(axis=2)) / 2
+            odds += heat[:, None] * (new_value - value)
+            moved = odds > -rng.standard_exponential(odds.shape)
+            z = np.where(moved[..., None], new_z, z)
+            white = np.where(moved[..., None], new_white, white)
+            value = np.where(moved, new_value, value)
+            stride = np.clip(stride * np.exp(1.5 * (moved.mean(axis=1) - 0.4)), 0.01, 2.0)
+            visited.append((z, value))
+        states, values = (np.concatenate(part, axis=1) for part in zip(*visited, strict=True))
+        if done:
+            return Sampled(states, log_evidence)
+
+
+def resample(weights: Floats, count: int) -> np.ndarray:
+    """Evenly spread picks, in proportion to weights that sum to 1."""
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.4817) / count)
+
+
+def _largest_rise(values: Floats, left: Floats) -> Floats:
+    rises = left[:, None] * _RISES
+    below = values - values.max(axis=1, keepdims=True)
+    weights = np.exp(np.maximum(rises[..., None] * below[:, None], -50))
+    enough = weights.sum(axis=2) ** 2 >= _KEPT * values.shape[1] * np.vecdot(weights, weights)
+    enough[:, -1] = True
+    return np.asarray(rises[np.arange(len(left)), enough.argmax(axis=1)])
+
+
+def _fit_normal(states: Floats, weights: Floats, used: Bools) -> tuple[Floats, Floats]:
+    """The mean and a root of the covariance, widened because few states underrate it."""
+    mean = weights[:, None] @ states
+    centred = states - mean
+    covariance = 1.3 * (centred * weights[..., None]).mT @ centred
+    diagonal = 1e-3 * np.diagonal(covariance, axis1=1, axis2=2) + np.where(used, 1e-14, 1.0)
+    return mean, np.linalg.cholesky(covariance + diagonal[..., None] * np.eye(used.shape[1]))
