@@ -14,7 +14,8 @@ class Bivariate(PowerSeries):
 
     y is passed as ``nuisance=``. It tells about θ as far as ξ and θ go together across units.
     The factor in y cancels from Fox's rule, so a subclass describes only the count, as a
-    `PowerSeries` does. Only ``method="robbins"`` reads y; other methods use the count alone.
+    `PowerSeries` does. ``"robbins"`` and `methods.JointNPMLE` read y; other methods use the count
+    alone.
     """
 
     def prepare(self, sample: Sample) -> Sample:

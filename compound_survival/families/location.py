@@ -27,8 +27,9 @@ class LocationFamily(Family):
         return t - effect, np.zeros(np.shape(effect))
 
 
-def _require_positive(name: str, value: float) -> None:
-    if not (isinstance(value, Real) and 0 < value < np.inf):
+def require_positive(name: str, value: object) -> None:
+    """Refuse a setting that is not a positive number."""
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
         raise ValueError(f"{name} must be a positive number, not {value!r}.")
 
 
@@ -46,7 +47,7 @@ class UniformShift(LocationFamily):
     name: ClassVar[str] = "uniform-shift"
 
     def __post_init__(self) -> None:
-        _require_positive("width", self.width)
+        require_positive("width", self.width)
 
     def log_density(self, t: Floats, theta: Floats) -> Floats:
         """The logarithm of f(t | θ)."""
@@ -85,7 +86,7 @@ class GammaLocation(LocationFamily):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_positive("scale", self.scale)
+        require_positive("scale", self.scale)
         if self.shape is not None and self.shape < 1:
             raise ValueError(f"shape must be at least 1, not {self.shape!r}.")
 

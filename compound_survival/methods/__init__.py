@@ -4,7 +4,14 @@ import re
 
 from compound_survival.methods.auto import Auto
 from compound_survival.methods.base import Method, Rule
-from compound_survival.methods.fox import FoxGamma, FoxShift, FoxTest, FoxUniform, Robbins
+from compound_survival.methods.fox import (
+    FoxGamma,
+    FoxShift,
+    FoxTest,
+    FoxUniform,
+    JointNPMLE,
+    Robbins,
+)
 from compound_survival.methods.kernel_ratio import KernelRatio
 from compound_survival.methods.known_censoring import DividedDifference, KnownCensoringKernel
 from compound_survival.methods.local import ProductLimit
@@ -20,6 +27,7 @@ __all__ = [
     "FoxTest",
     "FoxUniform",
     "GammaFrailty",
+    "JointNPMLE",
     "KernelRatio",
     "KnownCensoringKernel",
     "Method",

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 
 from compound_survival.arrays import Floats
 from compound_survival.families import Family
+from compound_survival.families.location import require_positive
 from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.sample import Sample
 
@@ -34,8 +34,7 @@ class FoxMethod(Method):
             value = getattr(self, name, None)
             if value is None or (name == "cap" and (callable(value) or value == np.inf)):
                 continue
-            if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-                raise ValueError(f"{name} must be a positive number, not {value!r}.")
+            require_positive(name, value)
 
     @abstractmethod
     def suits(self, sample: Sample, family: Family) -> bool:
