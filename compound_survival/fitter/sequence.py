@@ -1,32 +1,31 @@
 """Fitting rows in the order in which they arrive."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from lifelines.exceptions import StatisticalWarning
 
 from compound_survival import families
-from compound_survival.fitter.fit import fit_rule
+from compound_survival.fitter.fit import Fit, Settings, totals
+from compound_survival.fitter.state import FitterState
 from compound_survival.methods.sequence import Sequence
 from compound_survival.sample import Column, EntryType, WeightType
 from compound_survival.sample.stream import Stream
 
 
-class SequenceMixin:
+class SequenceMixin(FitterState, ABC):
     """Estimates that never look ahead."""
 
-    family: Any
-    method: Any
-    bounds: Any
-    reference_age: float | None
-    alpha: float
-    _sequence: Sequence | None = None
+    _sequence: Sequence[Fit] | None = None
+
+    @abstractmethod
+    def _settings(self, time_unit: str | None) -> Settings: ...
 
     def fit_sequence(
         self,
@@ -62,7 +61,8 @@ class SequenceMixin:
         """
         if not (isinstance(refit_growth, Real) and 0 <= refit_growth < np.inf):
             raise ValueError(f"refit_growth must be a number from 0 up, not {refit_growth!r}.")
-        family = self.family or families.Weibull()
+        settings = self._settings(time_unit)
+        family = settings.family or families.Weibull()
         stream = Stream.open(
             data,
             _rows(durations, event_observed, unit, entry, weights, strata, nuisance),
@@ -73,15 +73,8 @@ class SequenceMixin:
             time_unit=time_unit,
             negative=family.negative,
         )
-        settings = {
-            "method": self.method,
-            "bounds": self.bounds,
-            "reference_age": self.reference_age,
-        }
-        fit = partial(fit_rule, family=family, **settings)
-        start = Sequence(
-            fit, family, alpha=self.alpha, growth=refit_growth, stream=stream, **settings
-        )
+        known = settings.method, settings.bounds, settings.reference_age, settings.alpha
+        start = Sequence(settings.fit, family, *known, refit_growth, stream)
         return self._keep_sequence(start.caught_up())
 
     def update(
@@ -107,14 +100,19 @@ class SequenceMixin:
         stream = self._sequence.stream.extended(data, rows)
         return self._keep_sequence(replace(self._sequence, stream=stream).caught_up())
 
-    def _keep_sequence(self, sequence: Sequence) -> Self:
-        if sequence.stage.rule is None:
+    def _keep_sequence(self, sequence: Sequence[Fit]) -> Self:
+        if sequence.stage.fit is None:
             message = (
                 f"No rule can be fitted yet, so the estimates are rough. {sequence.stage.refusal}"
             )
             warnings.warn(message, StatisticalWarning, stacklevel=3)
-        self._sequence = sequence
-        self.estimates_ = sequence.table.set_axis(sequence.stream.sample.unit_index)
+        rows = sequence.stream.sample
+        table = sequence.table.set_axis(rows.unit_index).assign(**totals(rows))
+        last = [
+            name for name in ("events", "exposure", "reference_age", "fitted_rows") if name in table
+        ]
+        self.estimates_ = table[[*table.columns.drop(last), *last]]
+        self._sequence, self._finished, self._pending = sequence, None, sequence.fit_all
         return self
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,23 @@ MAX_REFITS = 20_000
 # With this many units and a failure, a method's refusal is a mistake to report, not a slow start.
 _ENOUGH_UNITS = 10
 
-Fit: TypeAlias = Callable[[Sample], tuple[Sample, Rule]]
+
+class Fit(Protocol):
+    """A rule and the rows that it was fitted to."""
+
+    @property
+    def data(self) -> Sample:
+        """The rows, as they were given."""
+
+    @property
+    def rule(self) -> Rule:
+        """The rule."""
+
+    def table(self, data: Sample, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        """The table of estimates for some units, from the rule's columns."""
+
+
+F = TypeVar("F", bound=Fit)
 
 
 def schedule(n_rows: int, growth: float) -> Ints:
@@ -34,13 +50,12 @@ class Stage:
     """The fit to the first `size` rows, or the reason why there is none yet."""
 
     size: int = 0
-    rule: Rule | None = None
-    design: Design | None = None
+    fit: Fit | None = None
     refusal: str = ""
 
 
 @dataclass(frozen=True, eq=False)
-class Sequence:
+class Sequence(Generic[F]):
     """Each unit's estimate, made at its latest row from the last stage up to that row.
 
     Attributes
@@ -53,7 +68,7 @@ class Sequence:
         The latest stage, which later rows use until the next one is due.
     """
 
-    fit: Fit
+    fit: Callable[[Sample], F]
     family: Family
     method: Method
     bounds: Bounds
@@ -82,56 +97,57 @@ class Sequence:
         stage, parts = self.stage, []
         for size, due in pd.Series(units).groupby(sizes):
             stage = stage if stage.size == size else self._fit_stage(size)
-            if stage.rule is not None:
-                parts += self._estimate(stage, due.to_numpy(), latest)
-        if stage.rule is not None:
-            self.method.check(prepared, stage.rule.family)
+            if stage.fit is not None:
+                parts += self._estimate(stage.fit, due.to_numpy(), latest)
+        if stage.fit is not None:
+            self.method.check(prepared, stage.fit.rule.family)
         left = np.setdiff1d(units, np.concatenate([units[:0], *(part.index for part in parts)]))
         if len(left):
             rough = self._stand_in(whole)[latest[left] - 1]
             parts.append(pd.DataFrame({"estimate": rough, "fitted_rows": 0}, left))
         parts.append(self.table[latest[: len(self.table)] <= done])
         table = pd.concat([part for part in parts if len(part)]).sort_index()
-        columns = sorted(table, key=lambda name: name in ("reference_age", "fitted_rows"))
-        return replace(self, done=len(whole), table=table[columns], stage=stage)
+        return replace(self, done=len(whole), table=table, stage=stage)
+
+    def fit_all(self) -> F:
+        """The ordinary fit to all the rows so far."""
+        return self.fit(self.stream.head(len(self.stream)))
 
     def _fit_stage(self, size: int) -> Stage:
         try:
-            sample, rule = self.fit(self.stream.head(size))
+            return Stage(size, self.fit(self.stream.head(size)))
         except ValueError as error:
             if isinstance(error, RedundantTermsError) or _is_thin(self.stream.sample, size):
                 return Stage(size, refusal=str(error))
             raise
-        return Stage(size, rule, sample.design)
 
-    def _estimate(self, stage: Stage, units: Ints, latest: Ints) -> list[pd.DataFrame]:
+    def _estimate(self, fit: Fit, units: Ints, latest: Ints) -> list[pd.DataFrame]:
         """The estimates of the units that fall to a stage, but for those that it cannot read."""
-        assert stage.rule is not None
-        found = []
+        size, rule, tables = len(fit.data), fit.rule, []
         # The stage's own last row is in the fit, as in the thesis, where stage j has n = j.
-        if len(own := units[latest[units] == stage.size]):
-            found.append(({k: v[own] for k, v in stage.rule.columns(self.alpha).items()}, own))
-        if len(later := units[latest[units] > stage.size]):
-            sample, later = self._new_units(stage, later)
+        if len(own := units[latest[units] == size]):
+            tables.append(fit.table(fit.data, rule.columns(self.alpha)).iloc[own].set_axis(own))
+        if len(later := units[latest[units] > size]):
+            sample, later = self._new_units(later, size, fit.data.design)
             if len(later):
-                found.append((stage.rule.predict_columns(sample, self.alpha), later))
-        family, notes = stage.rule.family, dict[str, float]()
-        if isinstance(family, HazardFamily) and not isinstance(self.family, Exponential):
-            notes["reference_age"] = family.age
-        notes["fitted_rows"] = stage.size
-        tables = [pd.DataFrame(columns | notes, codes) for columns, codes in found]
+                columns = rule.predict_columns(sample, self.alpha)
+                tables.append(fit.table(sample, columns).set_axis(later))
+        notes = dict[str, float]()
+        if isinstance(rule.family, HazardFamily) and not isinstance(rule.family, Exponential):
+            notes["reference_age"] = rule.family.age
         # A decision stays true or false beside the stand-ins' blanks.
-        return [t.astype(dict.fromkeys(t.select_dtypes(bool), "boolean")) for t in tables]
+        tables = [t.astype(dict.fromkeys(t.select_dtypes(bool), "boolean")) for t in tables]
+        return [table.assign(**notes, fitted_rows=size) for table in tables]
 
-    def _new_units(self, stage: Stage, units: Ints) -> tuple[Sample, Ints]:
-        """The units' rows in the stage's terms, less any unit with a level that is new to it."""
-        stream, whole, design = self.stream, self.stream.sample, stage.design
+    def _new_units(self, units: Ints, size: int, design: Design | None) -> tuple[Sample, Ints]:
+        """The units' rows in a stage's terms, less any unit with a level that is new to it."""
+        stream, whole = self.stream, self.stream.sample
         rows = np.flatnonzero(np.isin(whole.unit_codes, units))
         if design is not None:
-            strangers = whole.unit_codes[rows[~stream.covered(rows, design, stage.size)]]
+            strangers = whole.unit_codes[rows[~stream.covered(rows, design, size)]]
             rows = rows[~np.isin(whole.unit_codes[rows], strangers)]
         # Where a failure at age zero moves to must depend on the stage's rows alone.
-        known = replace(whole, weights=whole.weights * (np.arange(len(whole)) < stage.size))
+        known = replace(whole, weights=whole.weights * (np.arange(len(whole)) < size))
         sample = replace(whole, time=self.family.prepare(known).time).take(rows)
         units, codes = np.unique(whole.unit_codes[rows], return_inverse=True)
         if whole.labels is not None:
