@@ -64,6 +64,7 @@ class Cells:
     typical: Floats
     worst: float
     scale: Scale
+    spread: float
 
     @classmethod
     def of(cls, sample: Sample, family: ExponentialFamily) -> Self:
@@ -104,7 +105,9 @@ class Cells:
         first = sample.time[sample.failed].min(keepdims=True)
         worst = family.to_natural(family.guess(first))[0] if entry is None else -np.inf
         own, own_risk = own * share, own_risk * share[..., None]
-        return cls(edges, points[1::2], exits, at_risk, own, own_risk, typical, worst, scale)
+        return cls(
+            edges, points[1::2], exits, at_risk, own, own_risk, typical, worst, scale, spread
+        )
 
     @property
     def failures(self) -> Floats:

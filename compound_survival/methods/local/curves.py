@@ -26,8 +26,7 @@ class Shaper:
 
     def __init__(self, cells: Cells, family: ExponentialFamily, smoother: Smoother) -> None:
         self._cells, self._family, self._pooled = cells, family, smoother.pooled
-        step = smoother.full.hazard[-1] * cells.widths[-1]
-        self.last = matching(family, cells.edges[-2:], np.ones(1), step, smoother.pooled)
+        self.last = _last(cells, family, smoother)
 
     def curves(self, smooth: Smooth) -> tuple[Floats, Floats]:
         """The η of a censored and of a failed unit at each cell's middle."""
@@ -61,6 +60,25 @@ class Shaper:
         ]
         limits = np.maximum.accumulate([self._pooled, *fits, self.last])[1:]
         return np.asarray(limits[np.searchsorted(checks, np.arange(SIZE + 1))])
+
+
+def _last(cells: Cells, family: ExponentialFamily, smoother: Smoother) -> Floats:
+    """The η whose hazard is the fleet's at the end of follow-up.
+
+    A density gives a hazard only through the product-limit curve, whose far end is noise. So η is
+    matched while enough units remain, and then moves as a failure's η does.
+    """
+    hazard, eta = smoother.full
+    most = cells.at_risk.max()
+    k = np.flatnonzero(cells.at_risk >= min(2 * np.sqrt(most), most / 2))[-1]
+    if isinstance(family, HazardFamily) or (family.link == "log" and eta[[k, -1]].max() >= 0):
+        k = SIZE - 1
+    step = hazard[k] * cells.widths[k]
+    matched = matching(family, cells.edges[k : k + 2], np.ones(1), step, smoother.pooled)
+    if eta[-1] <= eta[k]:
+        return matched
+    link = family.to_link(family.from_natural(np.array([matched, eta[k], eta[-1]])))
+    return family.to_natural(family.from_link(link[0] + link[2] - link[1]))
 
 
 def _rising(values: Floats, weights: Floats) -> Floats:
