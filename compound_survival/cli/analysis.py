@@ -1,5 +1,6 @@
 """Run `fit`: read the file, fit it, write the results and give the text to print."""
 
+import textwrap
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,13 +10,14 @@ import pandas as pd
 
 from compound_survival import families
 from compound_survival.cli.arguments import Arguments, read_arguments, read_file
+from compound_survival.cli.console import WIDTH
 from compound_survival.cli.options import Options
-from compound_survival.cli.text import fit_text
 from compound_survival.cli.wording import translate
 from compound_survival.cli.writing import check_rows, table_bytes, write_files
 from compound_survival.fitter import CompoundFitter
 from compound_survival.presentation.report import Outlook, look_ahead, render
 from compound_survival.presentation.report.times import read_span
+from compound_survival.presentation.summary import as_text
 
 
 def analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[str]]:
@@ -57,10 +59,20 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
         title = options.title or f"Reliability report: {options.file.name}"
         page = render(fitter, title, arguments.time_unit, outlook, table.notes)
         files[options.report] = page.encode(errors="replace")
-    text = fit_text(fitter, arguments.time_unit, outlook)
-    write_files(files)
-    written = f"\n\nWrote {' and '.join(map(str, files))}." if files else ""
-    return text + written, table.notes
+    parts = [_summary(fitter, options, arguments.time_unit)]
+    if outlook:
+        parts.append(textwrap.fill(outlook.paragraph(), WIDTH))
+    if files:
+        write_files(files)
+        parts.append(f"Wrote {' and '.join(map(str, files))}.")
+    return "\n\n".join(parts), table.notes
+
+
+def _summary(fitter: CompoundFitter, options: Options, time_unit: str | None) -> str:
+    summary = fitter._summary()
+    findings = [translate(finding, options) for finding in summary.findings]
+    facts = pd.concat([summary.facts, pd.Series({"time unit": time_unit}).dropna()])
+    return as_text(replace(summary, facts=facts, findings=findings), _estimates(fitter, None))
 
 
 def _family(options: Options) -> families.Family | None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import click
 
+WIDTH = 88
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 

@@ -1,5 +1,6 @@
 """Run `demo`: fit a simulated fleet, whose true rates show how good the estimates are."""
 
+import textwrap
 from collections.abc import Callable
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from compound_survival import simulation
-from compound_survival.cli.text import paragraphs, table_text
+from compound_survival.cli.console import WIDTH
 from compound_survival.fitter import CompoundFitter
+from compound_survival.presentation.report.figures import figure
 
 _RATES, _SHARES = (0.25, 1.0, 4.0), (0.3, 0.5, 0.2)
 _MEAN_FOLLOW_UP = 2.5
@@ -49,15 +51,16 @@ def run_demo(units: int, seed: int, step: Callable[[str], None]) -> str:
         "Error over all the units. The oracle knows the true mix of rates, which is the best that "
         "any rule can do with one lifetime. Regret is the mean squared distance from it."
     )
+    sections = {
+        f"{introduction} Here are six, with the default's 95% interval.": _examples(
+            fleet, estimates, default.estimates_
+        ),
+        scoring: _errors(fleet, estimates),
+        f"The whole fleet beside Kaplan-Meier and its 95% band. {comparison.verdict}": curves,
+    }
     return "\n\n".join(
-        [
-            paragraphs([introduction]),
-            "Estimated rates of six of them, with the default's 95% interval:\n"
-            + table_text(_examples(fleet, estimates, default.estimates_)),
-            f"{paragraphs([scoring])}\n{table_text(_errors(fleet, estimates))}",
-            "The whole fleet, beside Kaplan-Meier and its 95% band:\n" + table_text(curves),
-            paragraphs([comparison.verdict]),
-        ]
+        f"{textwrap.fill(text, WIDTH)}\n\n{table.to_string(float_format=figure)}"
+        for text, table in sections.items()
     )
 
 

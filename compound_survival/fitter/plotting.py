@@ -1,17 +1,20 @@
 """The fitter's plots and its report."""
 
-from collections.abc import Hashable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
 
+from compound_survival.arrays import Ints
+from compound_survival.prediction.fleet import first_failures
+from compound_survival.prediction.items import new_items
 from compound_survival.presentation.plots import Fitted, curves, prior, style
 from compound_survival.presentation.plots import units as unit_plots
 from compound_survival.presentation.report import look_ahead, render
 from compound_survival.presentation.report.times import named_unit, read_span
 from compound_survival.product_limit import kaplan_meier
+from compound_survival.sample import Sample
 from compound_survival.sample.columns import listing
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ class PlottingMixin:
         if units is None:
             order = unit_plots.worst_first(table, self.family_)
         else:
-            order = table.index.get_indexer_for(_known(units, table.index))
+            order = _positions(self._sample, units)
         return unit_plots.draw_estimates(
             style.axes(ax), table, order, self.pooled_, self.family_, self.alpha
         )
@@ -82,15 +85,15 @@ class PlottingMixin:
             fitted = self.survival_function_at_times(curves.times_across(steps))
             fitted = fitted.rename(self.label or "Compound")
             return curves.draw_comparison(style.axes(ax), steps, fitted, "Kaplan-Meier", "Survival")
-        labels, sample = _known(units, self.estimates_.index), self._sample
-        if len(labels) > len(style.PALETTE):
-            raise ValueError(f"units has {len(labels)} labels; one plot can show up to 8.")
-        own = {
-            label: curves.kaplan_meier_steps(
-                kaplan_meier(sample.take(sample.unit_codes == code), alpha=self.alpha)
-            )
-            for label, code in zip(labels, sample.unit_index.get_indexer_for(labels), strict=True)
-        }
+        self._fit.require_ages("Kaplan-Meier")
+        rows, codes = first_failures(self._fit.data), _positions(self._sample, units)
+        if len(codes) > len(style.PALETTE):
+            raise ValueError(f"units has {len(codes)} labels; one plot can show up to 8.")
+        labels = list(rows.unit_index[codes])
+        fits = (
+            kaplan_meier(rows.take(rows.unit_codes == code), None, self.alpha) for code in codes
+        )
+        own = dict(zip(labels, map(curves.kaplan_meier_steps, fits), strict=True))
         fitted = self.predict_survival_function(curves.times_across(*own.values()), units=labels)
         return curves.draw_units(style.axes(ax), own, fitted)
 
@@ -138,8 +141,8 @@ class PlottingMixin:
         title
             By default, the fitter's label.
         time_unit
-            The unit of the times, such as ``"hours"`` or ``"cycles"``. With a unit of the
-            calendar, rates are given per 100 years in service.
+            The unit of the times, such as ``"hours"`` or ``"cycles"``; by default the fit's.
+            With a unit of the calendar, rates are given per 100 years in service.
         horizon
             How far to forecast: a number, or a span such as ``"6 months"``. By default a year, or
             about a quarter of the oldest age where the data span less or their unit is unknown.
@@ -147,6 +150,7 @@ class PlottingMixin:
         **options
             Arguments of `forecast`, other than ``by`` and ``cumulative``.
         """
+        time_unit = time_unit or self._fit.settings.time_unit
         unit = named_unit(time_unit) if time_unit else None
         span = read_span(horizon, "horizon", unit) if isinstance(horizon, str) else horizon
         outlook = look_ahead(self, span, unit, options)
@@ -157,12 +161,12 @@ class PlottingMixin:
         return None
 
 
-def _known(units: Any, index: pd.Index) -> list[Hashable]:
-    """One label or several, each of a fitted unit."""
-    several = pd.api.types.is_list_like(units) and not (isinstance(units, tuple) and units in index)
-    labels = list(dict.fromkeys(units)) if several else [units]
-    if not labels:
+def _positions(sample: Sample, units: Any) -> Ints:
+    """The positions of one label or several, each of a fitted unit."""
+    roster = new_items(sample, units)
+    if roster.strangers is not None:
+        unknown = listing(roster.strangers[0].index)
+        raise ValueError(f"units has labels that were not fitted: {unknown}.")
+    if not len(roster.known):
         raise ValueError("units is empty; give at least one label.")
-    if unknown := [label for label in labels if label not in index]:
-        raise ValueError(f"units has labels that were not fitted: {listing(unknown)}.")
-    return labels
+    return np.array(list(dict.fromkeys(roster.known.unit)))

@@ -21,7 +21,10 @@ _FAN_STEPS = 12
 
 def kaplan_meier_steps(fitter: Any) -> pd.DataFrame:
     """A lifelines fitter's curve and band, at no more times than a plot can show."""
-    rows = style.cover(fitter.timeline, _MOST_STEPS)
+    times = fitter.timeline
+    bulk = times[: len(times) - len(times) // 1000]
+    # A few stray ages must not take up most of the axis.
+    rows = style.cover(bulk if np.ptp(times) > 2 * np.ptp(bulk) else times, _MOST_STEPS)
     parts = fitter.survival_function_.iloc[rows], fitter.confidence_interval_.iloc[rows]
     return pd.concat(parts, axis=1).set_axis(["observed", "lower", "upper"], axis=1)
 

@@ -41,5 +41,5 @@ def draw_prior(ax: "Axes", prior: pd.DataFrame, pooled: float, family: Family) -
         ax.plot([], [], " ", label=f"Not shown: {share:.0%} never fail")
     ax.set(xlabel=style.parameter_name(family), ylabel="Share of units", ylim=(0, None))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    style.legend(ax)
+    style.legend_on_top(ax)
     return ax

@@ -17,8 +17,10 @@ BLUE, RED, GREY = "#0072b2", "#d55e00", "#666666"
 PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 
 _LABEL_LENGTH = 40
-_LOG_RATIO = 20
+_LOG_RATIO = 12
 _DECADES = 5
+_LEGEND_INCHES = 0.3
+_LEGEND: dict[str, Any] = {"fontsize": "small", "framealpha": 0.9, "edgecolor": "none"}
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -62,9 +64,18 @@ def parameter_name(family: families.Family) -> str:
 def legend(ax: "Axes", handles: Sequence[Any] | None = None, names: Sequence[str] = ()) -> None:
     """Add a legend. Names are set afterwards, since matplotlib hides those that start with _."""
     entries = () if handles is None else (handles, [" "] * len(names))
-    box = ax.legend(*entries, fontsize="small", framealpha=0.8, edgecolor="none")
+    box = ax.legend(*entries, **_LEGEND)
     for text, name in zip(box.get_texts(), names, strict=False):
         text.set_text(name)
+
+
+def legend_on_top(ax: "Axes") -> None:
+    """Add a legend in a row of its own, where marks leave no corner free."""
+    scale = ax.yaxis.get_transform()
+    bottom, top = scale.transform(np.array(ax.get_ylim()))
+    room = min(_LEGEND_INCHES * ax.figure.dpi / ax.bbox.height, 0.3)
+    ax.set_ylim(top=scale.inverted().transform(np.array([top + room * (top - bottom)]))[0])
+    ax.legend(loc="upper center", ncols=3, columnspacing=1, handlelength=1.4, **_LEGEND)
 
 
 def spread(count: int, most: int) -> Ints:
@@ -102,4 +113,6 @@ def fit_axis(
         margin = 0.05 * ((high - low) or abs(high) or 1)
         limits = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
     ax.set(**{f"{side}scale": "log" if logarithmic else "linear", f"{side}lim": limits})
+    if logarithmic and limits[0] > 1e-4 and limits[1] < 1e6:
+        (ax.xaxis if side == "x" else ax.yaxis).set_major_formatter("{x:,g}")
     return limits

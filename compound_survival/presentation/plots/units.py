@@ -1,6 +1,6 @@
 """Plots with a mark for each unit. Past a few hundred units, they show an even selection."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ MOST_NAMED = 30
 _MOST_RANKS = 300
 _MOST_LINES = 120
 _MOST_POINTS = 600
+_UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
 
 
 def worst_first(estimates: pd.DataFrame, family: Family) -> Ints:
@@ -55,7 +56,7 @@ def draw_estimates(
     else:
         ax.set_ylabel("Rank, worst first")
         ax.yaxis.set_major_formatter("{x:,.0f}")
-    style.legend(ax)
+    style.legend_on_top(ax)
     return ax
 
 
@@ -76,11 +77,11 @@ def draw_shrinkage(
         lines[0].set_label(label)
         sides = np.broadcast_to([[0], [1]], ends.shape)
         for marker, where in (("o", ends == drawn), ("v", ends < drawn), ("^", ends > drawn)):
-            ax.plot(sides[where], drawn[where], marker, color=colour, ms=4, clip_on=False)
+            ax.plot(sides[where], drawn[where], marker, color=colour, ms=4, **_UNCLIPPED)
     ax.axhline(pooled, color=GREY, linestyle="--", linewidth=1, label="Whole fleet")
     ax.set_xticks([0, 1], ["Each unit alone", "Compound"])
     ax.set(xlim=(-0.15, 1.15), ylabel=style.parameter_name(family))
-    style.legend(ax)
+    style.legend_on_top(ax)
     return ax
 
 
@@ -97,7 +98,7 @@ def draw_rule(ax: "Axes", estimates: pd.DataFrame, ages: Floats | None, family: 
         rows = rows[np.argsort(x[rows])]
         picks = rows[style.cover(x[rows], _MOST_POINTS)]
         size = 5 if len(picks) < 100 else 2.5
-        ax.plot(x[picks], estimate[picks], "o", color=colour, ms=size, label=label, clip_on=False)
+        ax.plot(x[picks], estimate[picks], "o", color=colour, ms=size, label=label, **_UNCLIPPED)
         shown.append(estimate[picks])
     values = np.concatenate(shown)
     style.fit_axis(ax, "y", values, values.min() > 0 and style.is_wide(values, family))

@@ -47,17 +47,22 @@ class Outlook:
     def by_unit(self) -> Floats:
         """The failures to expect from each unit."""
         expected = self.fit.forecast(self.horizon, by="unit", **self.settings)["expected"]
-        units = self.fit.estimates_.index
+        units = self.fit.estimates_.index.to_flat_index()
         return np.asarray(expected.droplevel(-1).reindex(units, fill_value=0.0))
 
-    def sentences(self) -> list[str]:
-        """The forecast, and then what it assumes."""
-        end, kind = self.table.iloc[-1], self.fit._sample.kind
-        said = [
+    def headline(self) -> str:
+        """The forecast, with a warning if it runs past the data."""
+        end = self.table.iloc[-1]
+        warning = " It rests on ages past those in the data, where the fit is a projection."
+        return (
             f"Expect {counted(end['expected'], 'failures')} in the next {self.span} "
             f"({100 * (1 - self.fit.alpha):g}% prediction interval {figure(end['lower'])} to "
-            f"{figure(end['upper'])})."
-        ]
+            f"{figure(end['upper'])}).{warning if end['beyond_data'] else ''}"
+        )
+
+    def paragraph(self) -> str:
+        """The forecast, and then what it assumes."""
+        said, kind = [self.headline()], self.fit._sample.kind
         if kind == "counts":
             given = np.ndim(self.settings["exposure"]) or self.settings["exposure"] != 1
             said.append(
@@ -72,11 +77,7 @@ class Outlook:
             said.append(_AFTER_FAILURE[self.settings.get("after_failure") or usual])
         if limit := self.settings.get("max_age"):
             said.append(f"Failures past age {describe_span(limit, self.time_unit)} do not count.")
-        if end["beyond_data"]:
-            said.append(
-                "Some items pass the oldest age in the data, where the fit is a projection."
-            )
-        return said
+        return " ".join(said)
 
 
 def look_ahead(

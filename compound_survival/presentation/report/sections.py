@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Ints
+from compound_survival.arrays import Bools, Floats, Ints
+from compound_survival.prediction.flags import expected_ranks
 from compound_survival.presentation.plots import Fitted, curves, prior, units
-from compound_survival.presentation.plots.style import is_failure_rate, plain, unit_name
+from compound_survival.presentation.plots.style import one_line, plain, unit_name
 from compound_survival.presentation.report.blocks import Block, Grid, Picture, Points
 from compound_survival.presentation.report.figures import fact, figure
 from compound_survival.presentation.report.outlook import Outlook
-from compound_survival.presentation.report.ranking import Scale, ranked
+from compound_survival.presentation.report.scale import Scale
 from compound_survival.presentation.report.times import describe_span
+from compound_survival.presentation.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN, _FOLDED = 20, 500
-_FDR = 0.1
+_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +36,13 @@ class Report:
 
     def tiles(self) -> list[tuple[str, str]]:
         """The headline figures, each with its name."""
-        sample = self.fit._sample
-        count = sample.weights.sum() if sample.unit is None else sample.n_units
-        tiles = [(figure(count), "Units"), (figure(sample.events @ sample.weights), "Failures")]
-        pooled = figure(self.fit.pooled_ * self._scale.factor)
-        tiles.append((pooled, f"{self._scale.name}, whole fleet"))
+        facts = self._summary.facts
+        tiles = [(figure(facts["units"]), "Units")]
+        if self._grouped:
+            tiles.append((figure(facts["rows"]), "Lifetimes"))
+        tiles.append((figure(facts["failures"]), "Failures"))
+        until = f", up to age {self._reference_age}" if self._reference_age else ""
+        tiles.append((figure(self._pooled), f"{self._scale.name}{until}"))
         if self.outlook:
             expected = figure(self.outlook.table["expected"].iloc[-1])
             tiles.append((expected, f"Failures expected in the next {self.outlook.span}"))
@@ -46,15 +50,20 @@ class Report:
 
     def sections(self, notes: Sequence[str]) -> dict[str, list[Block]]:
         """Each heading with its blocks. A section that the fit cannot give is empty."""
-        forecast = self.outlook.sentences()[:1] if self.outlook else []
+        forecast = [self.outlook.headline(), *self._sources()] if self.outlook else []
         return {
-            "In short": [Points([*forecast, *self._flag_sentences(), *self.fit.findings_])],
+            "In short": [Points([*forecast, *self._worse_units(), *self._summary.findings])],
             "Ranking": self._ranking(),
             "Forecast": self._forecast(self.outlook) if self.outlook else [],
             "Does the model fit?": self._check(),
             "How the estimates are made": self._method(),
             "How the data were read": [Points(list(notes))] if notes else [],
         }
+
+    @cached_property
+    def _summary(self) -> Summary:
+        summary: Summary = self.fit._summary()
+        return summary
 
     @cached_property
     def _scale(self) -> Scale:
@@ -67,10 +76,38 @@ class Report:
         return table.assign(**{name: table[name] * self._scale.factor for name in scaled})
 
     @cached_property
-    def _flagged(self) -> pd.Index | None:
-        if not (self.fit.has_posterior and "relative_risk" in self._estimates):
+    def _order(self) -> Ints:
+        if not self.fit.has_posterior:
+            return units.worst_first(self._estimates, self.fit.family_)
+        return np.argsort(expected_ranks(self.fit._fit.rule.posterior), kind="stable")
+
+    @cached_property
+    def _worse(self) -> Bools | None:
+        """Which units have their whole interval on the bad side of the fleet's value."""
+        if "lower" not in self._estimates or self.fit.method.name == "pooled":
             return None
-        return self.fit.flag(relative_risk=1.0, fdr=_FDR).index
+        if self.fit.family_.larger_is_worse:
+            return np.asarray(self._estimates["lower"] > self._pooled)
+        return np.asarray(self._estimates["upper"] < self._pooled)
+
+    @property
+    def _expected(self) -> Floats | None:
+        """Each unit's share of the forecast, where labels tell the units apart."""
+        return self.outlook.by_unit if self.outlook and self._estimates.index.is_unique else None
+
+    @property
+    def _pooled(self) -> float:
+        return float(self.fit.pooled_ * self._scale.factor)
+
+    @property
+    def _grouped(self) -> bool:
+        sample = self.fit._sample
+        return bool(sample.kind == "lifetimes" and not sample.one_lifetime_each)
+
+    @property
+    def _reference_age(self) -> str | None:
+        age = self._summary.facts.get("reference age")
+        return None if age is None else describe_span(age, self.time_unit)
 
     @property
     def _level(self) -> str:
@@ -79,34 +116,48 @@ class Report:
     def _timed(self, name: str) -> str:
         return f"{name} ({self.time_unit})" if self.time_unit else name
 
-    def _flag_sentences(self) -> list[str]:
-        if self._flagged is None:
+    def _names(self, rows: Ints) -> list[str]:
+        prefix = "row " if self.fit._sample.unit is None else ""
+        return [prefix + one_line(label) for label in self._estimates.index[rows]]
+
+    def _sources(self) -> list[str]:
+        """The few units that account for most of the forecast, if there are such."""
+        if (expected := self._expected) is None or len(expected) <= 2 * _NAMED:
             return []
-        if not len(self._flagged):
-            return ["No unit is clearly worse than the fleet."]
-        what = "rows" if self.fit._sample.unit is None else "units"
-        count, verb = len(self._flagged), "is" if len(self._flagged) == 1 else "are"
-        return [
-            f"{count:,} of the {len(self._estimates):,} {what} {verb} flagged as worse than the "
-            f"fleet. At most {_FDR:.0%} of the flags are expected to be wrong."
-        ]
+        rows = np.argsort(-expected)[:_NAMED]
+        if expected[rows].sum() <= expected.sum() / 2 or not expected[rows].all():
+            return []
+        parts = zip(self._names(rows), map(figure, expected[rows]), strict=True)
+        return [f"Most of them come from {', '.join(f'{name} ({n})' for name, n in parts)}."]
+
+    def _worse_units(self) -> list[str]:
+        if self._worse is None:
+            return []
+        if not len(rows := self._order[self._worse[self._order]]):
+            return ["No unit is clearly worse than the fleet as a whole."]
+        more = f" and {len(rows) - _NAMED:,} more" if len(rows) > _NAMED else ""
+        names = ", ".join(self._names(rows[:_NAMED]))
+        return [f"Clearly worse than the fleet as a whole: {names}{more}."]
 
     def _ranking(self) -> list[Block]:
-        fit, order = self.fit, ranked(self.fit)
+        fit, order = self.fit, self._order
         shown = len(order) if len(order) <= units.MOST_NAMED else _SHOWN
 
         def draw(ax: "Axes") -> None:
-            pooled = fit.pooled_ * self._scale.factor
-            units.draw_estimates(ax, self._estimates, order[:shown], pooled, fit.family_, fit.alpha)
+            units.draw_estimates(
+                ax, self._estimates, order[:shown], self._pooled, fit.family_, fit.alpha
+            )
             ax.set_xlabel(plain(self._scale.name, None))
 
         caption = "Worst first." if shown == len(order) else f"The worst {shown} of {len(order):,}."
-        if "lower" in self._estimates:
-            caption += " A long bar means that the data say little about the unit."
-        if is_failure_rate(fit.family_) and fit.family_.name not in ("exponential", "poisson"):
-            age = describe_span(fit.reference_age_, self.time_unit)
-            caption += f" Rates are averages from new to an age of {age}, so units compare fairly."
-        if fit.coefficients_ is not None:
+        if fit.has_posterior:
+            caption += (
+                " A long bar means that the data say little about the unit, which then ranks "
+                "nearer the middle. A unit is clearly worse if its whole bar is past the line."
+            )
+        if self._reference_age:
+            caption += f" Rates are averages from new to age {self._reference_age}, for all alike."
+        if self._summary.coefficients is not None:
             caption += " They are for average covariates."
         blocks: list[Block] = [Picture.of(draw, caption, 1.2 + 0.22 * shown)]
         blocks.append(self._rank_table(order[:shown], 1))
@@ -125,6 +176,8 @@ class Report:
         numbers = {"Failures": table["events"], self._timed("Exposure"): table["exposure"]}
         if sample.unit is None and sample.weights.max() > 1:
             numbers = {"Such units": sample.weights[rows]} | numbers
+        if self._grouped:
+            numbers = {"Lifetimes": sample.by_unit(1.0)[rows]} | numbers
         numbers[self._scale.name] = table["estimate"]
         columns += [(name, list(map(figure, values))) for name, values in numbers.items()]
         if "lower" in table:
@@ -132,11 +185,11 @@ class Report:
             columns.append((f"{self._level} interval", list(ends)))
         if "relative_risk" in table:
             columns.append(("Against the fleet", list(table["relative_risk"].map(figure) + " ×")))
-        if self._flagged is not None and len(self._flagged):
-            columns.append(("Flagged", list(np.where(table.index.isin(self._flagged), "yes", ""))))
-        if self.outlook:
-            expected = [figure(round(value, 2)) for value in self.outlook.by_unit[rows]]
-            columns.append((f"Expected, next {self.outlook.span}", expected))
+        if self._worse is not None and self._worse.any():
+            columns.append(("Clearly worse", list(np.where(self._worse[rows], "yes", ""))))
+        if self.outlook and (expected := self._expected) is not None:
+            rounded = [figure(round(value, 2)) for value in expected[rows]]
+            columns.append((f"Expected, next {self.outlook.span}", rounded))
         header, cells = zip(*columns, strict=True)
         return Grid(list(header), list(map(list, zip(*cells, strict=True))), 2, folded)
 
@@ -154,7 +207,7 @@ class Report:
             for horizon, row in outlook.table.iloc[2::3].iterrows()
         ]
         return [
-            " ".join(outlook.sentences()),
+            outlook.paragraph(),
             Picture.of(
                 draw, "Failures from now on, added up. The real count should stay in the band."
             ),
@@ -179,7 +232,7 @@ class Report:
 
     def _method(self) -> list[Block]:
         fit, factor, name = self.fit, self._scale.factor, plain(self._scale.name, None)
-        pooled, alone = fit.pooled_ * factor, fit.unpooled_.to_numpy() * factor
+        pooled, alone = self._pooled, fit.unpooled_.to_numpy() * factor
 
         def shrinkage(ax: "Axes") -> None:
             units.draw_shrinkage(ax, self._estimates, alone, pooled, fit.family_).set_ylabel(name)
@@ -196,8 +249,8 @@ class Report:
         ]
         if fit.prior_ is not None:
             blocks.append(Picture.of(spread, "How much the units really differ, as fitted.", 2.8))
-        if (effects := fit.coefficients_) is not None:
+        if (effects := self._summary.coefficients) is not None:
             rows = [[str(term), *map(fact, row)] for term, row in effects.iterrows()]
             blocks.append(Grid(["Covariate", *map(str, effects.columns)], rows))
-        facts = [[str(label), fact(value)] for label, value in fit.summary.items()]
+        facts = [[str(label), fact(value)] for label, value in self._summary.facts.items()]
         return [*blocks, Grid([], facts, 2, "The fit in detail")]

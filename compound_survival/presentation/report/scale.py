@@ -1,4 +1,4 @@
-"""The units in order, on a scale that a reader can picture."""
+"""A scale on which a reader can picture the estimates."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,16 +6,8 @@ from typing import Self
 import numpy as np
 
 from compound_survival import families
-from compound_survival.arrays import Ints
-from compound_survival.presentation.plots import Fitted
 from compound_survival.presentation.plots.style import is_failure_rate, parameter_name
-from compound_survival.presentation.plots.units import worst_first
 from compound_survival.presentation.report.times import per_year
-
-
-def ranked(fit: Fitted) -> Ints:
-    """The units' positions, worst first."""
-    return worst_first(fit.estimates_, fit.family_)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,107 @@
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from compound_survival import CompoundFitter, simulation
+from compound_survival.presentation.report.times import describe_span, read_span, unit_in
+
+LABELS = ["<script>alert(1)</script>", "$x$", "007", "=1+1", "泵 & \x07co"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.texts = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    rows = simulation.simulate_fleet(
+        "exponential", [2e-6, 5e-5], 5, items=80, censoring=2e4, seed=1
+    )
+    unit = np.array(LABELS)[rows["unit"]]
+    return CompoundFitter("exponential").fit(rows["duration"], rows["failed"], unit=unit)
+
+
+@pytest.fixture(scope="module")
+def page(fit, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    fit.to_html(path, title="<b>Pumps</b>", time_unit="h")
+    return Page(path.read_text("utf-8"))
+
+
+def test_the_page_needs_no_other_file(page):
+    assert len(page.links) == 5
+    assert all(link.startswith("data:image/svg+xml;base64,") for link in page.links)
+
+
+def test_labels_stay_text_in_the_page_and_its_pictures(page):
+    assert "script" not in page.tags
+    assert {*LABELS, "<b>Pumps</b>"} <= set(page.texts)
+    pictures = [ElementTree.fromstring(base64.b64decode(src.split(",")[1])) for src in page.links]
+    assert {*LABELS[:4], "泵 &  co"} <= set(pictures[0].itertext())
+
+
+def test_units_are_ranked_with_their_rates_per_100_years(fit, page):
+    rates = fit.rank()["estimate"]
+    assert [text for text in page.texts if text in LABELS] == list(rates.index)
+    row = page.texts[page.texts.index(rates.index[0]) :][:6]
+    assert f"{rates.iloc[0] * 876_600:.3g}" in row
+
+
+def test_the_default_forecast_is_for_a_year(fit, page):
+    expected = fit.forecast(8766)["expected"].iloc[0]
+    assert f"Expect {expected:.3g} failures in the next year" in "".join(page.texts)
+
+
+def test_counts_are_forecast_only_when_asked():
+    fit = CompoundFitter().fit_counts([0, 3, 9, 1], [10, 10, 12, 8])
+    assert "Forecast" not in Page(fit.to_html()).texts
+    assert "one item that runs all the time" in fit.to_html(horizon=5)
+
+
+def test_a_forecast_that_was_asked_for_is_never_dropped():
+    fit = CompoundFitter("exponential", "pooled").fit([1, 2, 3, 4.0])
+    assert "Forecast" not in Page(fit.to_html()).texts
+    with pytest.raises(ValueError, match="in service"):
+        fit.to_html(horizon=1)
+
+
+@pytest.mark.parametrize(
+    ("column", "unit"),
+    [
+        ("hours", "hours"),
+        ("Age (h)", "hours"),
+        ("ageDays", "days"),
+        ("thousand_hours", None),
+        ("hours_per_day", None),
+        ("min_age", None),
+    ],
+)
+def test_a_column_name_gives_a_unit_only_where_it_is_plain(column, unit):
+    assert unit_in(column) == unit
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "amount", "words"),
+    [
+        ("1 year", "hours", 8766, "1 year"),
+        ("6mo", "days", 182.625, "6 months"),
+        ("90d", "hours", 2160, "2,160 hours"),
+        ("300 cycles", "cycles", 300, "300 cycles"),
+    ],
+)
+def test_spans_are_read_and_described(text, unit, amount, words):
+    assert read_span(text, "horizon", unit) == pytest.approx(amount)
+    assert describe_span(amount, unit) == words
