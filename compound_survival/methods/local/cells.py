@@ -53,6 +53,8 @@ class Cells:
         The η that the median failure points to, and the lowest that the data can point to.
     scale
         The scale on which the cells are equal.
+    spread
+        One over the hazard at the median failure, under `typical`.
     """
 
     edges: Floats

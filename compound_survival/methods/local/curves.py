@@ -63,7 +63,7 @@ class Shaper:
 
 
 def _last(cells: Cells, family: ExponentialFamily, smoother: Smoother) -> Floats:
-    """The η whose hazard is the fleet's at the end of follow-up.
+    """The η of the fleet's last hazard.
 
     A density gives a hazard only through the product-limit curve, whose far end is noise. So η is
     matched while enough units remain, and then moves as a failure's η does.

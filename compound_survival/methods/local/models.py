@@ -19,14 +19,9 @@ from compound_survival.methods.local.hazards import log_masses
 _BANDWIDTHS = np.array([0.05, 0.1, 0.2, 0.4, 2.0])  # As fractions of the range of the cells.
 _STRETCHES = (1, 3, 9)  # Of the scale's width.
 # Penalties on b and c, with u in standard deviations of the failures, and the odds of each pair.
-# A mixture's hazard seldom changes fast, where its density often does.
 _FIXED = 1e30
-_HAZARD_RIDGES: dict[tuple[float, float], float] = {
-    (30, _FIXED): 0.6,
-    (30, 100): 0.4,
-    (0.1, 0.1): 1e-4,
-}
-_DENSITY_RIDGES: dict[tuple[float, float], float] = {(1, _FIXED): 0.5, (0.1, 0.1): 0.5}
+_HAZARD_RIDGES = {(30.0, _FIXED): 0.6, (30.0, 100.0): 0.4, (0.1, 0.1): 1e-4}
+_DENSITY_RIDGES = {(10.0, _FIXED): 0.4, (10.0, 10.0): 0.6, (0.1, 0.1): 1e-3}
 _POOLED_ODDS = 1 / 8
 
 
@@ -71,7 +66,11 @@ def candidates(cells: Cells, family: ExponentialFamily, pooled: Floats) -> Model
             (log_kernel, features, ridge, *base, gain, share * ridges[ridge])
             for base, (features, gain), ridge in product(bases, scales, ridges)
         ]
-    return Models(*map(np.array, zip(*rows, strict=True)))
+    models = Models(*map(np.array, zip(*rows, strict=True)))
+    # Over a short follow-up, a slight slope stands for a vast spread of η, and needs more evidence.
+    usual = -pooled if family.link == "log" else 1 / cells.spread
+    allowed = np.average(models.gain, axis=1, weights=cells.failures) / np.sqrt(models.ridge[:, 0])
+    return models._replace(odds=models.odds * (usual / allowed).clip(1e-100, 1) ** 2)
 
 
 def _bases(cells: Cells, family: ExponentialFamily, pooled: Floats) -> list[tuple[Floats, Floats]]:
