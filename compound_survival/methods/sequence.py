@@ -10,6 +10,7 @@ import pandas as pd
 from compound_survival.arrays import Floats, Ints
 from compound_survival.families import Exponential, Family, HazardFamily
 from compound_survival.methods.base import Bounds, Method, Rule
+from compound_survival.methods.separately import predict_separately
 from compound_survival.sample import Design, Sample
 from compound_survival.sample.covariates import RedundantTermsError
 from compound_survival.sample.stream import Stream
@@ -130,7 +131,7 @@ class Sequence(Generic[F]):
         if len(later := units[latest[units] > size]):
             sample, later = self._new_units(later, size, fit.data.design)
             if len(later):
-                columns = rule.predict_columns(sample, self.alpha)
+                columns = predict_separately(rule, sample, self.alpha)
                 tables.append(fit.table(sample, columns).set_axis(later))
         notes = dict[str, float]()
         if isinstance(rule.family, HazardFamily) and not isinstance(rule.family, Exponential):
@@ -140,24 +141,24 @@ class Sequence(Generic[F]):
         return [table.assign(**notes, fitted_rows=size) for table in tables]
 
     def _new_units(self, units: Ints, size: int, design: Design | None) -> tuple[Sample, Ints]:
-        """The units' rows in a stage's terms, less any unit with a level that is new to it."""
+        """The units' rows in a stage's terms, but for units with no data or a new level."""
         stream, whole = self.stream, self.stream.sample
+        units = units[whole.by_unit(1.0)[units] > 0]
         rows = np.flatnonzero(np.isin(whole.unit_codes, units))
         if design is not None:
             strangers = whole.unit_codes[rows[~stream.covered(rows, design, size)]]
             rows = rows[~np.isin(whole.unit_codes[rows], strangers)]
         # Where a failure at age zero moves to must depend on the stage's rows alone.
         known = replace(whole, weights=whole.weights * (np.arange(len(whole)) < size))
-        sample = replace(whole, time=self.family.prepare(known).time).take(rows)
-        units, codes = np.unique(whole.unit_codes[rows], return_inverse=True)
-        if whole.labels is not None:
-            sample = replace(sample, unit=codes, labels=whole.labels[units])
+        time = self.family.prepare(known).time
+        # A unit's weight in the fleet has no bearing on its own estimate, and may be zero.
+        sample = replace(whole, time=time, weights=whole.copies, weight_type="count").select(rows)
         if sample.entry is not None and not (self.family.negative or sample.entry.any()):
             sample = replace(sample, entry=None, selected=False)
         if design is not None and len(rows):
             covariates, stratum = design.apply(stream.columns(rows))
             sample = replace(sample, covariates=covariates, stratum=stratum, design=design)
-        return sample, units
+        return sample, np.unique(whole.unit_codes[rows])
 
     def _stand_in(self, sample: Sample) -> Floats:
         """After each row, a rough parameter for all the rows so far. NaN until time has passed."""

@@ -146,6 +146,14 @@ class Sample:
         columns = {name: getattr(self, name) for name in _ROW_FIELDS}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
+    def select(self, rows: Ints) -> Self:
+        """The sample of some rows, with only the units that have one."""
+        sample = self.take(rows)
+        if sample.unit is None:
+            return sample
+        units, codes = np.unique(sample.unit, return_inverse=True)
+        return replace(sample, unit=codes, labels=self.unit_index[units])
+
     def require_failure(self) -> None:
         """Refuse a sample without a failure, saying what it still shows."""
         if self.n_failures > 0:

@@ -230,7 +230,9 @@ def test_shift_distribution_3_13_and_plug_in_4_26(spread, lattice, bandwidth, rn
     expected = left_out(lambda at, rest: mean(at, *shift_distribution(rest, h, divisions)), x)
     assert_allclose(fitter.estimates_["estimate"], expected, atol=1e-10)
     new = rng.normal(0, 3 * spread, 99)
-    assert_allclose(predicted(fitter, new), [mean(at, grid, distribution) for at in new], atol=1e-10)
+    assert_allclose(
+        predicted(fitter, new), [mean(at, grid, distribution) for at in new], atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("repair", [True, False])
