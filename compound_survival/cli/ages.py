@@ -9,8 +9,8 @@ from compound_survival.cli.options import Options
 from compound_survival.cli.reading import Table, read_dates
 
 
-def ages_from_dates(table: Table, options: Options) -> dict[str, Any]:
-    """The fit's arguments that come from dates, with ages as timedeltas."""
+def ages_from_dates(table: Table, options: Options) -> tuple[dict[str, Any], pd.Series]:
+    """The fit's arguments that come from dates, as timedeltas, and which rows have no end date."""
     roles = {role: getattr(options, role) for role in ("start", "end", "entry", "repair_date")}
     roles = {role: name for role, name in roles.items() if name}
     read = read_dates(table, list(roles.values()), options.date_order)
@@ -42,7 +42,6 @@ def ages_from_dates(table: Table, options: Options) -> dict[str, Any]:
 
     found = {"entry": age(dates["entry"].fillna(start).clip(lower=start))} if options.entry else {}
     if options.kind == "lifetimes":
-        return found | {"durations": age(last_seen), "running": running}
-    repairs = dates["repair_date"]
-    ages = age(repairs.fillna(last_seen))
-    return found | {"ages": ages, "end": age(last_seen), "running": repairs.isna()}
+        return found | {"durations": age(last_seen)}, running
+    ages = age(dates["repair_date"].fillna(last_seen))
+    return found | {"ages": ages, "end": age(last_seen)}, running

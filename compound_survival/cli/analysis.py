@@ -19,6 +19,8 @@ from compound_survival.presentation.report import Outlook, look_ahead, render
 from compound_survival.presentation.report.times import read_span
 from compound_survival.presentation.summary import as_text
 
+_CALLS = {"lifetimes": "fit", "counts": "fit_counts", "history": "fit_history"}
+
 
 def analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[str]]:
     """The summary, and notes on what was assumed. `step` is told of each stage as it starts."""
@@ -40,8 +42,7 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
     arguments = read_arguments(table, options)
     horizon, settings = _forecast_settings(options, arguments)
     step(f"Fitting {len(table.cells):,} rows")
-    calls = {"lifetimes": fitter.fit, "counts": fitter.fit_counts, "history": fitter.fit_history}
-    calls[options.kind](**arguments.fit)
+    getattr(fitter, _CALLS[options.kind])(**arguments.fit)
     if options.output:
         check_rows(len(fitter.estimates_), options.output.suffix)
     outlook: Outlook | None = None

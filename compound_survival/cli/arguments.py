@@ -77,11 +77,16 @@ def read_arguments(table: Table, options: Options) -> Arguments:
     for name in ("failure_value", "weight_type", "entry_type", "formula"):
         if getattr(options, name) is not None:
             fit[name] = getattr(options, name)
-    in_service = _codes(table, options.in_service) if options.in_service else None
+    in_service: Any = _codes(table, options.in_service) if options.in_service else None
     if options.start:
-        fit |= ages_from_dates(table, options)
-        running = _events_from_dates(table, options, fit)
-        in_service = running if in_service is None else in_service
+        ages, running = ages_from_dates(table, options)
+        fit |= ages
+        _events_from_dates(table, options, fit)
+        # Where no end date is blank, the dates say when items were last seen, not that they left.
+        if in_service is None and options.end and running.any():
+            in_service = running
+    if in_service is not None and options.kind == "history":
+        in_service = _by_machine(table, in_service, fit["unit"])
     _note_events(table, options, fit)
     time_unit = _time_unit(options, fit)
     fit["time_unit"] = time_unit if per_year(time_unit) else None
@@ -139,23 +144,31 @@ def _labels(table: Table, name: str) -> pd.Series:
     return text
 
 
-def _events_from_dates(table: Table, options: Options, fit: dict[str, Any]) -> pd.Series | None:
-    """Fill in the failures that blank dates imply, and give the rows in service if fewer."""
-    blank = fit.pop("running")
+def _by_machine(table: Table, flags: pd.Series, units: pd.DataFrame) -> np.ndarray:
+    """A log's column as one value for each machine, in order of first appearance."""
+    machines = flags.groupby([labels for _, labels in units.items()], sort=False)
+    varies = np.asarray(machines.transform("nunique") > 1)
+    table.refuse(flags, varies, "varies within a unit", "give each unit one value")
+    return np.asarray(machines.first())
+
+
+def _events_from_dates(table: Table, options: Options, fit: dict[str, Any]) -> None:
+    """Fill in the failures that blank dates imply."""
+    dates = table.text(str(options.repair_date or options.end))
+    blank = dates.isna()
     if options.kind == "history":
         counts = fit.setdefault("failures", 1.0 * ~blank)
         fit["failures"] = counts = counts.mask(blank & counts.isna(), 0)
-        undated, column = np.asarray(blank & (counts > 0)), options.repair_date
+        undated = np.asarray(blank & (counts > 0))
     elif options.event:
         events = Columns(None, event_observed=fit["event_observed"])
         failed = read_failures(events, "event_observed", options.failure_value)
-        undated, column = np.asarray(blank) & failed, options.end
+        undated = np.asarray(blank) & failed
     else:
         fit["event_observed"] = ~blank
         table.notes.append("Every end date is read as a failure; if some are not, pass --event.")
-        return None
-    table.refuse(table.text(str(column)), undated, "needs the date of the failure")
-    return blank if options.kind == "lifetimes" and blank.any() else None
+        return
+    table.refuse(dates, undated, "needs the date of the failure")
 
 
 def _note_events(table: Table, options: Options, fit: dict[str, Any]) -> None:

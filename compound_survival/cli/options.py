@@ -17,8 +17,8 @@ Kind: TypeAlias = Literal["lifetimes", "counts", "history"]
 _LIFETIMES = "event failure_value entry entry_type weights weight_type strata in_service"
 _LAYOUTS: dict[str, tuple[Kind, str]] = {
     "duration": ("lifetimes", _LIFETIMES),
-    "age": ("history", "failures end entry strata"),
-    "repair_date": ("history", "start failures end as_of entry strata"),
+    "age": ("history", "failures end entry strata in_service"),
+    "repair_date": ("history", "start failures end as_of entry strata in_service"),
     "start": ("lifetimes", f"end as_of {_LIFETIMES}"),
     "failures": ("counts", "exposure usage weights weight_type"),
 }

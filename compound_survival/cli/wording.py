@@ -7,7 +7,7 @@ from compound_survival.cli.options import Options, flag
 _SAME = (
     "failure_value entry_type weight_type time_unit reference_age in_service after_failure max_age"
 )
-# These are plain words too, so they stand for an option only before a column or a value.
+# These are plain words too, so they stand for an option only where one is named or asked for.
 _WORDS = "unit entry weights strata formula exposure failures end family method alpha shape horizon"
 _QUOTED = r"(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)"
 
@@ -29,8 +29,9 @@ def translate(message: str, options: Options) -> str:
         rest = message[match.end() :]
         if word in names and value is not None:
             return (names[word] + " " + value.strip('"')).rstrip()
-        given = word in names and (match.start() == 0 or rest.startswith(" ('"))
-        return names[word] if given or (word in names and "_" in word) else match[0]
+        asked = match.start() == 0 or message.endswith((" give ", " as "), 0, match.start())
+        is_option = word in names and (asked or "_" in word or rest.startswith(" ('"))
+        return names[word] if is_option else match[0]
 
     pattern = rf"""{_QUOTED}|(?<![\w-])(?P<word>[a-z_]+)(=(?P<value>"[^"]*"|{_QUOTED}|))?"""
     return re.sub(pattern, reworded, message)

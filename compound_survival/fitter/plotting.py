@@ -34,13 +34,13 @@ class PlottingMixin:
         units
             The labels of the units to show, from the top. By default, all of them.
         """
-        table = self.estimates_
+        family, table = self.family_, self.estimates_
         if units is None:
-            order = unit_plots.worst_first(table, self.family_)
+            order = unit_plots.worst_first(table, family)
         else:
             order = _positions(self._sample, units)
         return unit_plots.draw_estimates(
-            style.axes(ax), table, order, self.pooled_, self.family_, self.alpha
+            style.axes(ax), table, order, self.pooled_, family, self.alpha
         )
 
     def plot_shrinkage(self: Fitted, ax: "Axes | None" = None) -> "Axes":
@@ -48,7 +48,7 @@ class PlottingMixin:
 
         A triangle marks a value off the scale, such as the zero rate of a unit without failures.
         """
-        table, alone = self.estimates_, self.unpooled_.to_numpy()
+        alone, table = self.unpooled_.to_numpy(), self.estimates_
         return unit_plots.draw_shrinkage(style.axes(ax), table, alone, self.pooled_, self.family_)
 
     def plot_prior(self: Fitted, ax: "Axes | None" = None) -> "Axes":
@@ -62,7 +62,7 @@ class PlottingMixin:
 
         Where a unit has more than one lifetime, its exposure takes the place of age.
         """
-        table, sample, ages = self.estimates_, self._sample, None
+        sample, table, ages = self._sample, self.estimates_, None
         if sample.one_lifetime_each:
             ages = sample.by_unit(sample.time)
         return unit_plots.draw_rule(style.axes(ax), table, ages, self.family_)

@@ -117,6 +117,7 @@ def test_a_method_without_a_posterior_still_reports(run):
         ("fleet.csv --duration hours --time-unit cycles --horizon 1y", "a --time-unit such as"),
         ("fleet.csv --duration hours --horizon 5 --method pooled", "in service"),
         ("fleet.csv --duration hours --formula a+(", "--formula cannot be read"),
+        ("fleet.csv --age hours --unit model", "give --end, or give --failures"),
         ("fleet.csv --duration hours -o fleet.csv", "is the input file"),
         ("fleet.csv --duration hours --report nowhere/r.html", "does not exist"),
     ],

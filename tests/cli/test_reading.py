@@ -237,6 +237,11 @@ def test_a_dated_repair_log_keeps_units_without_a_repair(read):
     assert list(fit["end"].dt.days) == [365, 365, 30]
 
 
+def test_a_machine_with_an_end_date_has_left_service(read):
+    text = "pump,start,fixed,end\nb,2024-01-01,2024-01-11,2024-02-01\n" + "a,2024-01-01,,\n" * 2
+    assert list(read(text, **DATED, repair_date="fixed", unit=("pump",))["in_service"]) == [0, 1]
+
+
 def test_an_unlabelled_sum_of_counts_is_refused(read):
     text = "n,hours\n1,10\n2,20\n3,30\n4,40\n10,100\n"
     with pytest.raises(ValueError, match="Row 6 is the sum"):

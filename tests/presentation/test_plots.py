@@ -64,6 +64,12 @@ def test_without_axes_a_plot_uses_the_current_ones(grouped):
     plt.close()
 
 
+@pytest.mark.parametrize("plot", PLOTS)
+def test_a_plot_needs_a_fit(plot):
+    with pytest.raises(ValueError, match="no fit yet"):
+        getattr(CompoundFitter(), plot)()
+
+
 def test_pyplot_loads_only_on_use():
     script = "import sys, compound_survival.fitter; sys.exit('matplotlib.pyplot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -71,8 +71,9 @@ class Outlook:
                 else "Each unit is taken to be one item that runs all the time."
             )
         else:
-            if kind == "lifetimes" and not {"in_service", "items"} & set(self.settings):
-                said.append("Every item that has not failed is taken to be still in service.")
+            if not {"in_service", "items"} & set(self.settings):
+                which = "unit" if kind == "history" else "item that has not failed"
+                said.append(f"Every {which} is taken to be still in service.")
             usual = "repaired" if kind == "history" else "lost"
             said.append(_AFTER_FAILURE[self.settings.get("after_failure") or usual])
         if limit := self.settings.get("max_age"):
