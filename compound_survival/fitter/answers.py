@@ -6,8 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats
-from compound_survival.families import HazardFamily
+from compound_survival.arrays import Floats, weighted_quantile
 from compound_survival.fitter.state import FitterState
 from compound_survival.prediction import flags, life
 from compound_survival.prediction.backtest import cut_sample
@@ -164,10 +163,11 @@ class AnswersMixin(FitterState):
             One or more times after the cut.
         cut_age, cut_back
             Cut every item at this age, or this long before the end of its observation. The
-            default is to go back by the longest horizon.
+            default goes back by the longest horizon if the ends are known, and otherwise cuts at
+            the median age at failure.
         end
-            For lifetimes, each row's age at the end of observation, had it not failed. By
-            default a failed row's is drawn from the censoring ages beyond its own.
+            For lifetimes, each row's age at the end of observation, had it not failed. `cut_back`
+            needs it. A repair log has its own.
 
         Returns
         -------
@@ -189,6 +189,13 @@ class AnswersMixin(FitterState):
             columns = aligned(sample.index, fit.settings.time_unit, end=end)
             ends = columns.numbers("end")
             columns.refuse(ends < sample.time, "end", "is before the row's own age")
+        elif sample.kind != "history" and age is None:
+            if cut_back is not None:
+                raise ValueError(
+                    "A failure hides when its item's observation was to end, which cut_back needs; "
+                    "pass end, or use cut_age."
+                )
+            age = float(weighted_quantile(sample.time, sample.events * sample.weights, 0.5))
         cut = cut_sample(sample, age, back if age is None else None, ends)
         if not len(cut.roster.known):
             raise ValueError("No item was in service at the cut; choose an earlier one.")
@@ -295,12 +302,7 @@ class AnswersMixin(FitterState):
             )
         if fit.sample.kind == "counts" and after == "replaced":
             after = "repaired"  # At a constant rate, a new item is as good as an old one.
-        if (
-            after != "lost"
-            and fit.rule.family.negative
-            and not isinstance(fit.rule.family, HazardFamily)
-        ):
-            raise ValueError(
-                f'The {fit.rule.family.name} family allows negative lives, so items can only be "lost".'
-            )
+        if after != "lost" and fit.rule.family.negative:
+            name = fit.rule.family.name
+            raise ValueError(f'The {name} family allows negative lives, so items must be "lost".')
         return Question(times, after, cumulative, self.alpha)

@@ -37,7 +37,8 @@ def fit_rule(
     rule = method.fit(prepared, chosen, bounds)
     if family is None and isinstance(rule, BayesRule):
         adequacy = check_hazard(rule.central)
-        if adequacy is not None and adequacy.rejected:
+        # A log's forecasts soon pass the ages seen, where a wrong power law runs away.
+        if adequacy and (adequacy.doubted if sample.kind == "history" else adequacy.rejected):
             return fit_rule(sample, Flexible(), method, bounds, reference_age)
     return prepared, rule
 

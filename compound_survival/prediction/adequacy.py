@@ -14,13 +14,13 @@ from compound_survival.priors.model import by_stratum
 from compound_survival.priors.posterior import Posterior
 from compound_survival.sample import Sample
 
-_LEVEL = 0.002
+_CLEAR, _HINT = 0.002, 0.1
 _NOTICEABLE = 0.05  # With enough data, every family is rejected by some trifle.
 _PARTS = 12  # Expected failures are integrated in this many steps a band.
 
 
 class Adequacy(NamedTuple):
-    """A deviance test.
+    """The result of a test of fit.
 
     Attributes
     ----------
@@ -34,7 +34,12 @@ class Adequacy(NamedTuple):
     @property
     def rejected(self) -> bool:
         """Whether the misfit is both beyond doubt and large enough to matter."""
-        return self.p_value < _LEVEL and self.misfit > _NOTICEABLE
+        return self.p_value < _CLEAR and self.misfit > _NOTICEABLE
+
+    @property
+    def doubted(self) -> bool:
+        """Whether there is a hint of a misfit that is large enough to matter."""
+        return self.p_value < _HINT and self.misfit > _NOTICEABLE
 
 
 def _adequacy(statistic: float, freedom: int, failures: float) -> Adequacy:
@@ -62,7 +67,7 @@ def check_curve(
 def _check(
     sample: Sample, family: Family, expect: Callable[[Floats], Floats], dispersion: float
 ) -> Adequacy | None:
-    """The deviance in bands of age that hold equal numbers of failures."""
+    """Two tests in one: the deviance in bands of age, and the score for a bend in the hazard."""
     bands = int(min(sample.n_failures / 6, 2 * np.cbrt(sample.n_failures), 20))
     if sample.kind == "counts" or family.discrete or bands < 3:
         return None
@@ -72,21 +77,33 @@ def _check(
     ages, passed = sample.time[order], np.cumsum(failures[order])
     wanted = np.arange(1, bands * _PARTS) / (bands * _PARTS) * (1 - 1e-12) * passed[-1]
     below = ages[np.searchsorted(passed, wanted)]
-    # Edges lie between failure ages, so that rounded ages do not pass for a misfit.
-    above = ages[np.minimum(np.searchsorted(ages, below, side="right"), len(ages) - 1)]
-    cuts, oldest = ((below + above) / 2), sample.time[sample.row_weights > 0].max()
-    edges = np.unique(cuts[_PARTS - 1 :: _PARTS])
-    edges = edges[edges < ages[-1]]
+    # Cuts lie between failure ages, so that rounded ages do not pass for a misfit.
+    after = np.searchsorted(ages, below, side="right")
+    cuts = np.where(after < len(ages), (below + ages[after % len(ages)]) / 2, np.inf)
+    edges, cuts = (np.unique(c[c < np.inf]) for c in (cuts[_PARTS - 1 :: _PARTS], cuts))
     if len(edges) < 2:
         return None
     youngest = sample.time.min() if family.negative else 0.0
-    mesh = np.unique(np.concatenate([cuts, np.linspace(youngest, oldest, 64)]))
-    expected = sum_by(np.searchsorted(edges, mesh), expect(mesh), len(edges) + 1)
-    seen = np.diff(passed[np.searchsorted(ages, [*edges, np.inf], side="right") - 1], prepend=0.0)
-    expected *= seen.sum() / expected.sum()
-    deviance = 2 * special.rel_entr(seen, np.maximum(expected, 1e-9)).sum() / dispersion
-    freedom = max(len(edges) - min(family.n_free, 1), 1)
-    return _adequacy(deviance, freedom, sample.n_failures)
+    mesh = np.union1d(cuts, np.linspace(youngest, sample.time[sample.row_weights > 0].max(), 64))
+    cell, fine = np.searchsorted(cuts, mesh), np.maximum(expect(mesh), 0.0)
+    fine = fine * (passed[-1] / fine.sum()) + 1e-9
+    expected = sum_by(cell, fine, len(cuts) + 1)
+    ends = np.append(np.searchsorted(ages, cuts), len(ages))
+    seen = np.diff(passed[ends - 1], prepend=0.0)
+
+    band = np.searchsorted(edges, np.append(cuts, np.inf))
+    deviance = 2 * special.rel_entr(*(np.bincount(band, v) for v in (seen, expected))).sum()
+    overall = _adequacy(deviance / dispersion, len(edges) - bool(family.n_free), passed[-1])
+    # The bend is a trend in the ages' ranks, beyond what the level and a free shape can follow.
+    middles = np.append(mesh[1], mesh[1:] + mesh[:-1]) / 2
+    scaled = middles if family.negative else np.log(middles)
+    shape = [sum_by(cell, fine * scaled, len(seen)) / expected] if family.n_free else []
+    trends = np.column_stack([np.ones(len(seen)), *shape, np.cumsum(expected) - expected / 2])
+    direction = np.linalg.qr(trends * np.sqrt(expected)[:, None])[0][:, -1]
+    score = direction @ ((seen - expected) / np.sqrt(expected))
+    bend = _adequacy(score**2 / dispersion, 1, passed[-1])
+    p_value = min(1.0, 2 * overall.p_value, 2 * bend.p_value)
+    return Adequacy(p_value, max(overall.misfit, bend.misfit))
 
 
 def batch_size(posterior: Posterior) -> float:

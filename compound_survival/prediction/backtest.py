@@ -39,7 +39,7 @@ class Cut:
 def cut_sample(sample: Sample, age: float | None, back: float | None, end: Floats | None) -> Cut:
     """Cut every row at an `age`, or a time `back` from the `end` of its observation."""
     end = _ends(sample) if end is None else end
-    cut = np.full(len(sample), age) if back is None else np.minimum(end, sample.time.max()) - back
+    cut = np.full(len(sample), age) if back is None else end - back
     start = np.zeros(len(sample)) if sample.entry is None else sample.entry
     kept = np.flatnonzero((start < cut) | (sample.time <= cut) & (cut > 0))
     running = (sample.time > cut) & (start <= cut) & (cut > 0)

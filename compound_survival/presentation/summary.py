@@ -120,7 +120,7 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
 
 def _on_family(rule: BayesRule, chose_family: bool) -> Iterator[str]:
     if chose_family and isinstance(rule.family, Flexible):
-        yield "The data clearly reject the Weibull, so the baseline hazard is flexible."
+        yield "The data do not follow a Weibull, so the baseline hazard is flexible."
     elif (adequacy := check_hazard(rule.central)) is not None and adequacy.rejected:
         yield (
             f"The {rule.family.name} family does not fit: its hazard is typically "

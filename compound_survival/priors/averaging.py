@@ -114,6 +114,7 @@ class _Target:
         shared = line.at(nodes)
         constants = np.array(tops) @ self.weights - np.vecdot(shared @ model.precision, shared) / 2
         self.constants = constants - constants.max()
+        self.rates = np.exp(self.grid.points) if model.family.link == "log" else None
         self.tolerance = 1 + 1e-4 * size
         self.kinds = [k for k in catalogue.KINDS if has_zero or k is not catalogue.NEVER_FAIL]
         self.used = np.arange(2 + max(k.size for k in self.kinds)) < np.array(
@@ -123,13 +124,13 @@ class _Target:
 
     def priors(self, states: Floats) -> Mixture:
         """The states' priors, measured from the pooled level, one kind after another."""
-        parts = np.zeros((4, *states.shape[:2], 3))
+        parts = np.zeros((4, *states.shape[:2], catalogue.MOST_COMPONENTS))
         for index, kind in enumerate(self.kinds):
             components = kind.components(*states[index, :, 2 : 2 + kind.size].T)
             for column, component in enumerate(components):
                 for part, values in zip(parts, component, strict=True):
                     part[index, :, column] = values
-        weight, mode, scale, skew = parts.reshape(4, -1, 3)
+        weight, mode, scale, skew = parts.reshape(4, -1, catalogue.MOST_COMPONENTS)
         level = 0.6 * np.sinh(states[..., 0]).reshape(-1, 1)
         return Mixture(weight, (mode + level) * self.unit, scale * self.unit, skew)
 
@@ -139,8 +140,11 @@ class _Target:
         return np.asarray(special.erf(states[..., 1].ravel() / np.sqrt(2)))
 
     def __call__(self, states: Floats) -> Floats:
-        logs = log_marginals(self.priors(states).masses(self.grid), self.table, self.all_weights)
+        masses = self.priors(states).masses(self.grid)
+        logs = log_marginals(masses, self.table, self.all_weights)
         values = (logs.reshape(-1, len(self.weights)) @ self.weights).reshape(-1, self.n_nodes)
+        if self.rates is not None:
+            values += catalogue.restraint(masses, self.rates)[:, None]
         if self.n_nodes == 1:
             return values.reshape(states.shape[:2])
         series = (values + self.constants) @ self.to_series

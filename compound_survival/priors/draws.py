@@ -43,8 +43,7 @@ class Draws:
     def jittered(self, reference: Reference, covariance: Floats) -> Self:
         """Move each scenario by a normal error, and its priors by the level that goes with it."""
         errors = normal_draws(covariance, len(self.shared))
-        full = reference.covariance
-        shifts = errors @ np.linalg.solve(full[2:, 2:], full[2:, 0])
+        shifts = reference.levels(self.shared + errors) - reference.levels(self.shared)
         priors = self.priors.shifted(np.repeat(shifts, len(self.priors) // len(shifts)))
         return replace(self, shared=self.shared + errors, priors=priors, level=self.level + shifts)
 
@@ -55,7 +54,11 @@ def normal_approximation(reference: Reference) -> tuple[Floats, Floats, Floats]:
     errors = normal_draws(full[2:, 2:], count) if len(full) > 2 else np.zeros((1, 0))
     slopes = np.linalg.solve(full[2:, 2:], full[2:, :2])
     own = normal_draws(full[:2, :2] - full[:2, 2:] @ slopes, 256 // count)
-    level, spread = (reference.point[:2] + (errors @ slopes)[:, None] + own).reshape(-1, 2).T
+    moves = errors @ slopes
+    if reference.spread == 0:
+        best = reference.levels(np.vstack([reference.shared, reference.shared + errors]))
+        moves[:, 0] = best[1:] - best[0]
+    level, spread = (reference.point[:2] + moves[:, None] + own).reshape(-1, 2).T
     # Near zero the likelihood is far from normal in the spread, and its curvature means little.
     widest = 2 * reference.spread + 0.7 * reference.likelihood.model.scale
     return reference.shared + errors, level, np.minimum(np.abs(spread), widest)

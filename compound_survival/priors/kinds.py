@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import TINY, Floats
 
 Component: TypeAlias = tuple[Floats | float, Floats | float, Floats | float, Floats | float]
 """Weight, mode, scale and skew."""
 
-T = dict(m=0.65, s=0.55, gap=1.4, gs=0.5, w=1.3, w0=0.0, n0=0.0, n=0.35, q=1.2)
+MOST_COMPONENTS = 5
 
 
 class Kind(NamedTuple):
@@ -28,17 +28,23 @@ class Kind(NamedTuple):
 
 
 def _spread(z: Floats) -> Floats:
-    """Mostly 0.25 to 1.3, with a long tail towards zero."""
-    return np.asarray(T["m"] * np.exp(T["s"] * z - 0.15 * np.minimum(z, 0) ** 2))
+    """Mostly 0.3 to 1.2, with a long tail towards zero."""
+    return np.exp(0.55 * z - 0.15 * np.minimum(z, 0) ** 2) * 0.65
 
 
 def _cluster_spread(z: Floats) -> Floats:
     """As often as not, a cluster's units are alike."""
-    return np.asarray(T["n"] * np.maximum(z + T["n0"], 0))
+    return np.maximum(z, 0) * 0.35
 
 
 def _gap(z: Floats) -> Floats:
-    return np.asarray(T["gap"] * np.exp(T["gs"] * z))
+    """Mostly a factor of 2 to 10 in a rate."""
+    return np.exp(0.5 * z) * 1.4
+
+
+def _rare(z: Floats) -> Floats:
+    """Log odds with a long lower tail, for a few bad units in a large fleet."""
+    return z - 0.075 * np.square(np.minimum(z, 0) ** 2)
 
 
 def _alike() -> list[Component]:
@@ -55,22 +61,21 @@ def _gamma(spread: Floats) -> list[Component]:
 
 
 def _skewed(spread: Floats, skew: Floats) -> list[Component]:
-    """A sharp upper end, as where rates are uniform."""
-    q = T["q"] * np.exp(0.5 * skew)
+    """A bell with a sharp upper end."""
+    q = 1.5 * np.exp(0.5 * skew)
     return [(1.0, 0.0, _spread(spread) / np.hypot(1, 0.7 * q), q)]
 
 
-def _two(share: Floats, gap: Floats, spread: Floats) -> list[Component]:
-    upper, distance = (
-        special.expit(T["w"] * share + T["w0"] - 0.15 * np.minimum(share, 0) ** 4 / 2 - 1),
-        _gap(gap),
-    )
+def _two_clusters(share: Floats, gap: Floats, spread: Floats) -> list[Component]:
+    upper, distance = special.expit(_rare(share) + 0.3 * share - 1), _gap(gap)
     scale = _cluster_spread(spread)
     return [(1 - upper, -upper * distance, scale, 0.0), (upper, (1 - upper) * distance, scale, 0.0)]
 
 
-def _three(low: Floats, high: Floats, down: Floats, up: Floats, spread: Floats) -> list[Component]:
-    odds = np.exp(low - 0.5), np.exp(high - 0.7 - 0.15 * np.minimum(high, 0) ** 4 / 2)
+def _three_clusters(
+    low: Floats, high: Floats, down: Floats, up: Floats, spread: Floats
+) -> list[Component]:
+    odds = np.exp(low - 0.5), np.exp(_rare(high) - 0.7)
     total, scale = 1 + odds[0] + odds[1], _cluster_spread(spread)
     below, above = _gap(down), _gap(up)
     middle = (odds[0] * below - odds[1] * above) / total
@@ -81,19 +86,39 @@ def _three(low: Floats, high: Floats, down: Floats, up: Floats, spread: Floats) 
     ]
 
 
+def _free_form(spread: Floats, *logits: Floats) -> list[Component]:
+    """Five evenly spaced bells of any weights, which can make a plateau or a shoulder."""
+    step, places = 0.8 * _spread(spread), np.arange(-2, 3)[:, None]
+    odds = np.exp(1.2 * np.array([*logits[:2], 0 * spread, *logits[2:]]) - 0.15 * places**2)
+    weights = odds / odds.sum(axis=0)
+    modes = step * (places - (weights * places).sum(axis=0))
+    return [(weight, mode, 0.45 * step, 0.0) for weight, mode in zip(weights, modes, strict=True)]
+
+
 def _some_never_fail(share: Floats, spread: Floats) -> list[Component]:
-    mortal = special.expit(2 * share - 0.5 * np.minimum(share, 0) ** 2)
+    mortal = special.expit(2 * share - 0.5 * np.minimum(share, 0) ** 2) + TINY
     return [(mortal, -np.log(mortal), 2 * _cluster_spread(spread), 0.0)]
 
 
 ALIKE = Kind("all alike", 0.08, 0, _alike)
-NEVER_FAIL = Kind("some never fail", 0.04, 2, _some_never_fail)
+NEVER_FAIL = Kind("some never fail", 0.02, 2, _some_never_fail)
 KINDS = [
     ALIKE,
-    Kind("normal", 0.22, 1, _normal),
-    Kind("gamma", 0.25, 1, _gamma),
-    Kind("skewed", 0.11, 2, _skewed),
-    Kind("two clusters", 0.15, 3, _two),
-    Kind("three clusters", 0.15, 5, _three),
+    Kind("normal", 0.2, 1, _normal),
+    Kind("gamma", 0.24, 1, _gamma),
+    Kind("skewed", 0.1, 2, _skewed),
+    Kind("two clusters", 0.13, 3, _two_clusters),
+    Kind("three clusters", 0.13, 5, _three_clusters),
+    Kind("free form", 0.1, 5, _free_form),
     NEVER_FAIL,
 ]
+
+
+def restraint(masses: Floats, rates: Floats) -> Floats:
+    """A log prior against a few enormous rates, which data seldom rule out and means feel most.
+
+    It falls off as a power of the squared coefficient of variation of the units that can fail.
+    """
+    powers = rates[:, None] ** np.arange(3) * (rates > 0)[:, None]
+    share, mean, square = np.maximum(masses @ powers, 1e-100).T
+    return np.asarray(-1.25 * np.log1p(((share * square / mean**2 - 1) / 2) ** 2))

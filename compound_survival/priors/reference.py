@@ -55,6 +55,16 @@ class Reference:
         """The shapes and effects."""
         return self.point[2:]
 
+    def levels(self, shared: Floats) -> Floats:
+        """The best level for each row of shared parameters, up to a constant."""
+        likelihood, full = self.likelihood, self.covariance
+        if not isinstance(likelihood, HazardLikelihood) or likelihood.sample.n_failures > 2000:
+            return np.asarray(shared @ np.linalg.solve(full[2:, 2:], full[2:, 0]))
+        # With few failures, the errors are too large for a straight line.
+        classes = likelihood.classes(self.shared, 0.2, 300)
+        curves = (likelihood.curves(classes, point) for point in shared)
+        return np.array([own.level(classes.weights, self.spread**2) for own in curves])
+
 
 def fit_reference(
     sample: Sample, model: Model, *, pooled: bool = False, penalised: bool = False
