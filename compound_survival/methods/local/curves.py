@@ -36,7 +36,7 @@ class Shaper:
         if isinstance(self._family, HazardFamily):
             return _rising(-smooth.hazard, exposure), _rising(smooth.eta, expected)
         eta = _rising(np.append(smooth.eta, self.last), np.append(expected, cells.at_risk[-1]))
-        eta = eta.clip(min(cells.worst, self._pooled), self._ceiling)
+        eta = eta.clip(np.minimum(cells.worst, self._pooled), self._ceiling)
         # A survivor's η is the mean of those that it would get at the ages where it may yet fail.
         ahead = _survivors(self._family, cells.middles[-1], eta[-1], eta[-2])
         censored, halves = np.empty(SIZE), np.exp(-smooth.hazard * cells.widths / 2)
@@ -55,7 +55,9 @@ class Shaper:
         later = np.cumsum(cells.failures[::-1])[::-1]
         checks = np.unique((later >= later[0] * _LATER_SHARES[:, None]).sum(axis=1) - 1)
         fits = [
-            matching(self._family, cells.edges[k:], cells.at_risk[k:], later[k], self._pooled)
+            matching(
+                self._family, cells.edges[k:], cells.at_risk[k:], float(later[k]), self._pooled
+            )
             for k in checks
         ]
         limits = np.maximum.accumulate([self._pooled, *fits, self.last])[1:]

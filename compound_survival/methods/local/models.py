@@ -22,6 +22,7 @@ _STRETCHES = (1, 3, 9)  # Of the scale's width.
 _FIXED = 1e30
 _HAZARD_RIDGES = {(30.0, _FIXED): 0.6, (30.0, 100.0): 0.4, (0.1, 0.1): 1e-4}
 _DENSITY_RIDGES = {(10.0, _FIXED): 0.4, (10.0, 10.0): 0.6, (0.1, 0.1): 1e-3}
+_TYPICAL_SLOPE = 0.25  # The size of b under the stiff penalties.
 _POOLED_ODDS = 1 / 8
 
 
@@ -69,8 +70,9 @@ def candidates(cells: Cells, family: ExponentialFamily, pooled: Floats) -> Model
     models = Models(*map(np.array, zip(*rows, strict=True)))
     # Over a short follow-up, a slight slope stands for a vast spread of η, and needs more evidence.
     usual = -pooled if family.link == "log" else 1 / cells.spread
-    allowed = np.average(models.gain, axis=1, weights=cells.failures) / np.sqrt(models.ridge[:, 0])
-    return models._replace(odds=models.odds * (usual / allowed).clip(1e-100, 1) ** 2)
+    likely = _TYPICAL_SLOPE * np.average(models.gain[1:], axis=1, weights=cells.failures)
+    models.odds[1:] *= (usual / likely).clip(1e-100, 1) ** 2
+    return models
 
 
 def _bases(cells: Cells, family: ExponentialFamily, pooled: Floats) -> list[tuple[Floats, Floats]]:
