@@ -29,7 +29,7 @@ def translate(message: str, options: Options) -> str:
         rest = message[match.end() :]
         if word in names and value is not None:
             return (names[word] + " " + value.strip('"')).rstrip()
-        asked = match.start() == 0 or message.endswith((" give ", " as "), 0, match.start())
+        asked = match.start() == 0 or message.endswith((" give ", " unit as "), 0, match.start())
         is_option = word in names and (asked or "_" in word or rest.startswith(" ('"))
         return names[word] if is_option else match[0]
 

@@ -102,6 +102,11 @@ def test_shrinkage_joins_each_units_two_estimates(grouped, ax):
     assert drawn == set(pairs)
 
 
+def test_an_instant_failure_leaves_the_compound_estimates_on_the_scale(ax):
+    fit = CompoundFitter("exponential").fit([1e-9, *range(1, 30)])
+    assert fit.estimates_["estimate"].between(*fit.plot_shrinkage(ax).get_ylim()).all()
+
+
 def test_the_prior_shows_two_kinds_of_unit(large, ax):
     shares, edges, _ = large.plot_prior(ax).patches[0].get_data()
     assert shares.sum() == pytest.approx(1, abs=0.05)

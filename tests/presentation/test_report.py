@@ -65,6 +65,14 @@ def test_the_default_forecast_is_for_a_year(fit, page):
     assert f"Expect {expected:.3g} failures in the next year" in "".join(page.texts)
 
 
+def test_the_summary_names_the_units_that_are_clearly_worse(fit, page):
+    (said,) = [text for text in page.texts if text.startswith("Clearly worse than")]
+    worse = fit.estimates_["lower"] > fit.pooled_
+    assert worse.any()
+    assert page.texts.count("yes") == worse.sum()
+    assert not any(label in said for label in worse.index[~worse])
+
+
 def test_counts_are_forecast_only_when_asked():
     fit = CompoundFitter().fit_counts([0, 3, 9, 1], [10, 10, 12, 8])
     assert "Forecast" not in Page(fit.to_html()).texts

@@ -17,12 +17,14 @@ MOST_NAMED = 30
 _MOST_RANKS = 300
 _MOST_LINES = 120
 _MOST_POINTS = 600
+_REACH = 30
 _UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
 
 
 def worst_first(estimates: pd.DataFrame, family: Family) -> Ints:
     """The units' positions, from the one that fails soonest."""
-    return np.argsort(estimates["estimate"].to_numpy() * (-1 if family.larger_is_worse else 1))
+    sign = -1 if family.larger_is_worse else 1
+    return np.argsort(sign * estimates["estimate"].to_numpy(), kind="stable")
 
 
 def draw_estimates(
@@ -70,7 +72,10 @@ def draw_shrinkage(
         picks = rows[np.argsort(compound[rows])[style.spread(len(rows), _MOST_LINES // 2)]]
         groups.append((np.array([alone[picks], compound[picks]]), colour, label))
     values = np.concatenate([[pooled], *(ends.ravel() for ends, _, _ in groups)])
-    limits = style.fit_axis(ax, "y", values, style.is_wide(values, family))
+    if logarithmic := style.is_wide(values, family):
+        # A failure in the first instant must not push the compound estimates off the scale.
+        values = np.minimum(values, _REACH * max(compound.max(), pooled))
+    limits = style.fit_axis(ax, "y", values, logarithmic)
     for ends, colour, label in groups:
         drawn = ends.clip(*limits)
         lines = ax.plot([0, 1], drawn, color=colour, linewidth=0.9, alpha=0.55)
