@@ -55,6 +55,13 @@ def compact(*keys: Floats | Ints | Bools) -> tuple[Ints, int]:
     return codes, count
 
 
+def one_of_each(codes: Ints, count: int) -> Ints:
+    """The position of one occurrence of each of the codes 0 … count − 1."""
+    positions = np.empty(count, dtype=np.intp)
+    positions[codes] = np.arange(len(codes))
+    return positions
+
+
 def chunks(rows: int, columns: int, cells: int = 2**18) -> list[slice]:
     """Runs of rows that keep a table of this many columns small enough for the cache."""
     step = max(1, cells // max(1, columns))

@@ -82,7 +82,7 @@ class Flexible(HazardFamily):
         first, last = self._steps[0][[1, -1]]
         place = np.log(np.clip(t, first / 2, 2 * last) / first) * (_STEPS / np.log(last / first))
         # Knots are data values, so a margin keeps rounding error from choosing their step.
-        return np.clip(place + 1 + 1e-6, 0, _STEPS + 1).astype(np.intp)
+        return np.asarray(np.clip(place + 1 + 1e-6, 0, _STEPS + 1), dtype=np.intp)
 
     def baseline(self, t: Floats) -> Floats:
         """The integral of the steps."""
@@ -114,7 +114,8 @@ class Flexible(HazardFamily):
             step, size = family._step(t), len(starts)
             ending = sum_by(step, b, size)
             passing = (ending.sum() - np.cumsum(ending)) * np.diff(starts, append=starts[-1])
-            return (passing + sum_by(step, b * t, size) - ending * starts) * rates * family._factor
+            exposure: Floats = passing + sum_by(step, b * t, size) - ending * starts
+            return exposure * rates * family._factor
 
         residuals = sum_by(family._step(failures[0]), failures[1], len(starts)) - expected(*exits)
         # H is rescaled to keep its value at the reference age.

@@ -13,11 +13,11 @@ from compound_survival.prediction.backtest import cut_sample
 from compound_survival.prediction.counts import AfterFailure
 from compound_survival.prediction.forecast import (
     MAX_HORIZONS,
-    Question,
     forecast_fleet,
     forecast_units,
 )
 from compound_survival.prediction.items import Roster, aligned, new_items, other_items, own_items
+from compound_survival.prediction.moments import Question
 from compound_survival.sample import Column, read_times
 
 
@@ -240,9 +240,8 @@ class AnswersMixin(FitterState):
             )
             estimate = ratio * fit.pooled
         threshold = read_times(estimate, "estimate", negative=True).item()
-        chances = flags.chance_worse(posterior, threshold)
-        rows = flags.discoveries(chances, self._sample.unit_weights, fdr)
-        return self.estimates_.iloc[rows].assign(probability=chances[rows])
+        rows, chances = flags.discoveries(posterior, threshold, fdr)
+        return self.estimates_.iloc[rows].assign(probability=chances)
 
     def rank(self) -> pd.DataFrame:
         """``estimates_`` in order of ``expected_rank``, worst first.
@@ -264,7 +263,8 @@ class AnswersMixin(FitterState):
         """
         rule = self._fit.bayes("this decision")
         threshold = read_times(threshold, "threshold", negative=True).item()
-        table = {"estimate": rule.estimates, "probability": rule.uncertain.above(threshold)}
+        chances = rule.uncertain.expect(rule.uncertain.beyond(threshold))
+        table = {"estimate": rule.estimates, "probability": chances}
         return pd.DataFrame(table | {"above": rule.estimates > threshold}, self._sample.unit_index)
 
     def _one_time(self, value: Any, name: str) -> float:

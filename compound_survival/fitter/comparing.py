@@ -53,7 +53,7 @@ class ComparingMixin(FitterState):
         def survival(mesh: np.ndarray) -> np.ndarray:
             return np.asarray(np.exp(-fit.cumulative_hazard(mesh, first=True)))
 
-        return compare(sample, survival, ages, adequacy, rule.family.name, self.alpha)
+        return compare(sample, survival, ages, adequacy, rule.family, self.alpha)
 
     def compare_units(self, times: Column = None, units: Any = None) -> pd.DataFrame:
         """Each unit's own Kaplan-Meier curve beside its compound curve.

@@ -121,7 +121,7 @@ class ResultsMixin(FitterState):
         DataFrame
             The columns of ``estimates_``.
         """
-        options = self._new_rows(columns) | {"negative": self.family_.negative}
+        options = self._new_rows({"negative": self.family_.negative, **columns})
         return self._predict(read_lifetimes(durations, event_observed, **options))
 
     def predict_counts(

@@ -15,7 +15,7 @@ from compound_survival.sample import Sample
 def held_out_scores(
     sample: Sample, candidates: Mapping[str, Settings], folds: int, skip: bool
 ) -> pd.DataFrame:
-    """Each candidate's held-out log-likelihood, best first. It may `skip` those that are refused."""
+    """Each candidate's held-out log-likelihood, best first. It may `skip` any that is refused."""
     if not (isinstance(folds, int) and 2 <= folds <= 100):
         raise ValueError(f"folds must be a whole number from 2 to 100, not {folds!r}.")
     held, scores = _deal(sample, folds), {}

@@ -18,6 +18,8 @@ class FitterState:
 
     label: str | None
     alpha: float
+    bounds: tuple[float, float] | None
+    reference_age: float | None
     estimates_: pd.DataFrame
     _finished: Fit | None = None
     _pending: Callable[[], Fit] | None = None

@@ -4,14 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-import numpy as np
-from scipy import special
-
 from compound_survival.families import Family
 from compound_survival.methods.base import Bounds, Method
 from compound_survival.methods.bayes import BayesRule, model_for
 from compound_survival.priors.averaging import Average, average_priors
-from compound_survival.priors.kinds import ALIKE, KINDS
 from compound_survival.priors.layout import limits_of
 from compound_survival.priors.posterior import Posterior
 from compound_survival.priors.reference import Reference, fit_reference
@@ -57,14 +53,3 @@ class AutoRule(BayesRule):
             return self.posterior
         likelihood, classes = self.posterior.likelihood, self.posterior.classes
         return Posterior.from_draws(likelihood, self.average.central, classes=classes)
-
-    @property
-    def probability_units_differ(self) -> float:
-        """The posterior probability that the units are not all alike, from even prior odds."""
-        evidence = self.average.log_evidence
-        others = [kind for kind in KINDS if kind is not ALIKE and kind.name in evidence]
-        shares = np.array([kind.probability for kind in others])
-        differ = special.logsumexp(
-            [evidence[kind.name] for kind in others], b=shares / shares.sum()
-        )
-        return float(special.expit(differ - evidence[ALIKE.name]))

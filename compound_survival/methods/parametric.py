@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from compound_survival.arrays import Floats
-from compound_survival.families import Family
+from compound_survival.families import Family, Normal
 from compound_survival.methods.base import Bounds, Method
 from compound_survival.methods.bayes import BayesRule, model_for
 from compound_survival.priors.draws import Draws, Limits, normal_approximation
@@ -31,8 +31,13 @@ class GammaFrailty(Method):
     estimates_shape: ClassVar[bool] = True
 
     def check(self, sample: Sample, family: Family) -> None:
-        """Refuse a lone unit."""
+        """Refuse a lone unit, and a sigma that the data cannot tell from the prior's."""
         self.require_units(sample, 2)
+        if isinstance(family, Normal) and family.n_free and sample.one_lifetime_each:
+            raise self.refuse(
+                "cannot tell sigma from the spread between units with one lifetime each, unless "
+                "the family is given its sigma"
+            )
 
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> BayesRule:
         """Maximise the marginal likelihood."""

@@ -14,8 +14,9 @@ from compound_survival.priors.model import by_stratum
 from compound_survival.priors.posterior import Posterior
 from compound_survival.sample import Sample
 
-_CLEAR, _HINT = 0.002, 0.1
+_CLEAR, _HINT = 0.002, 0.05
 _NOTICEABLE = 0.05  # With enough data, every family is rejected by some trifle.
+_PEOPLE = ("weibull", "rayleigh", "gompertz", "pareto")
 _PARTS = 12  # Expected failures are integrated in this many steps a band.
 
 
@@ -40,6 +41,22 @@ class Adequacy(NamedTuple):
     def doubted(self) -> bool:
         """Whether there is a hint of a misfit that is large enough to matter."""
         return self.p_value < _HINT and self.misfit > _NOTICEABLE
+
+    def verdict(self, family: Family) -> str:
+        """The result in a sentence."""
+        name = family.name.capitalize() if family.name in _PEOPLE else family.name
+        chance = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
+        if self.rejected:
+            remedy = "Strata or covariates" if name == "flexible" else "The flexible family"
+            return (
+                f"The {name} family does not fit: its hazard is typically {self.misfit:.0%} off "
+                f"the failures seen ({chance}). {remedy} may do better."
+            )
+        if self.doubted:
+            return f"The {name} family may not fit, but the evidence against it is weak ({chance})."
+        if self.p_value < _HINT:
+            return f"The {name} family fits to within about {_NOTICEABLE:.0%} in the hazard."
+        return f"The {name} family fits: failures come at the ages that it expects ({chance})."
 
 
 def _adequacy(statistic: float, freedom: int, failures: float) -> Adequacy:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, chunks, compact
+from compound_survival.arrays import Floats, Ints, chunks, compact, one_of_each
 from compound_survival.prediction.items import Items
 from compound_survival.prediction.survival import CERTAIN, hazard_between
 from compound_survival.priors.posterior import Posterior
@@ -63,8 +63,8 @@ class Cells:
         """Cells for some items. Many items with covariates need a posterior of one scenario."""
         model = posterior.model
         effects = [model.effects(s, items.covariates, items.stratum) for s in posterior.shared]
-        below, fraction = (values[items.unit] for values in posterior.classes.neighbours)
-        axes = [(below, fraction)]
+        below, fraction = posterior.classes.neighbours
+        axes = [(below[items.unit], fraction[items.unit])]
         ages, levels = items.age, None
         if len(items) > _EXACT_ITEMS:
             ages = age_mesh(items.age, _AGES if effects[0] is None else _AGES // 2)
@@ -78,8 +78,7 @@ class Cells:
             axes.append((np.arange(len(items)), np.zeros(len(items))))
         strata = np.zeros(len(items), dtype=int) if items.stratum is None else items.stratum
         box, boxes = compact(strata, *(start for start, _ in axes))
-        example = np.empty(boxes, dtype=np.intp)
-        example[box] = np.arange(len(items))
+        example = one_of_each(box, boxes)
         keys, fractions = [strata[example], *(start[example] for start, _ in axes)], []
         for axis, (_, part) in enumerate(axes, 1):
             if part.any():
@@ -87,8 +86,7 @@ class Cells:
                 keys = [np.append(k, k + steps * (i == axis)) for i, k in enumerate(keys)]
                 fractions.append(part)
         corners, count = compact(*keys)
-        first = np.empty(count, dtype=np.intp)
-        first[corners] = np.arange(len(corners))
+        first = one_of_each(corners, count)
         stratum, classes, place, *level = (key[first] for key in keys)
         if levels is not None:
             effects = [levels[level[0]]]
@@ -134,7 +132,7 @@ class Cells:
     def for_items(self, values: Floats) -> Floats:
         """Interpolate a positive quantity, in logs. It is infinite beside an infinite cell."""
         logs = np.log(np.clip(values, 1e-300, 1e300))[self.corners]
-        infinite = np.isinf(values)[self.corners].any(axis=0)
+        infinite = np.asarray(np.isinf(values)[self.corners].any(axis=0))
         result = np.empty(len(self.box))
         for part in chunks(len(result), len(logs)):
             corners = np.take(logs, self.box[part], axis=1)

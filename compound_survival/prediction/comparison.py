@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import integrate, special
 
 from compound_survival.arrays import Floats
+from compound_survival.families import Family
 from compound_survival.prediction.adequacy import Adequacy
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.sample import Sample
@@ -58,7 +59,7 @@ def compare(
     survival: Callable[[Floats], Floats],
     times: Floats,
     adequacy: Adequacy | None,
-    family: str,
+    family: Family,
     alpha: float,
 ) -> Comparison:
     """Compare a fitted curve with the product-limit curve of some lifetimes."""
@@ -91,25 +92,14 @@ def compare(
     error = np.sqrt(max(np.diff(variance) @ np.cumsum(areas[:0:-1])[::-1] ** 2, 0.0))
     ours = integrate.trapezoid(fitted[mesh <= oldest], mesh[mesh <= oldest])
     mean = low + areas.sum()
-    rows[f"mean life up to {oldest:g}"] = [mean, mean - z * error, mean + z * error, low + ours]
+    rows[f"mean life up to {oldest:{',.0f' if abs(oldest) >= 1000 else '.4g'}}"] = [
+        mean,
+        mean - z * error,
+        mean + z * error,
+        low + ours,
+    ]
     columns = ["kaplan_meier", "lower", "upper", "compound"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-    return Comparison(table, *_verdict(adequacy, family))
-
-
-def _verdict(adequacy: Adequacy | None, family: str) -> tuple[bool | None, str]:
     if adequacy is None:
-        return None, f"There are too few distinct failures to test the {family} family."
-    chance = "p < 0.001" if adequacy.p_value < 0.001 else f"p = {adequacy.p_value:.2g}"
-    if adequacy.rejected:
-        advice = "strata or covariates" if family == "flexible" else 'family="flexible"'
-        return False, (
-            f"The {family} family does not fit: its hazard is typically {adequacy.misfit:.0%} "
-            f"off the failures seen ({chance}). Try {advice}."
-        )
-    if adequacy.p_value < 0.05:
-        return True, (
-            f"The {family} family fits well enough: there are signs of a misfit ({chance}), of "
-            f"about {adequacy.misfit:.0%} in the hazard."
-        )
-    return True, f"The {family} family fits: failures come at the ages that it expects ({chance})."
+        return Comparison(table, None, "There are too few distinct failures to test the family.")
+    return Comparison(table, not adequacy.rejected, adequacy.verdict(family))

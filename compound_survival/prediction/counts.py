@@ -1,31 +1,31 @@
 """How many times one item of known θ fails ahead, by what happens to it when it does."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, compact
+from compound_survival.arrays import Floats, Ints, compact, one_of_each
 from compound_survival.prediction.items import Items
 from compound_survival.prediction.survival import CERTAIN, hazard_between
-from compound_survival.priors.posterior import Posterior
+from compound_survival.priors.model import Model
 
 AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
-Hazard: TypeAlias = Callable[[Floats | None, Floats, Ints | slice], Floats]
 
 _RENEWAL_STEPS, _FIRST_STEPS = 96, 12
 
 
 def count_moments(
-    posterior: Posterior, shared: Floats, nodes: Items, horizons: Floats, after: AfterFailure
+    model: Model, shared: Floats, theta: Floats, nodes: Items, horizons: Floats, after: AfterFailure
 ) -> Iterator[tuple[Floats, Floats]]:
     """For each horizon, the mean and variance of the count, as nodes × grid points."""
-    model = posterior.model
     effects = model.effects(shared, nodes.covariates, nodes.stratum)
 
     def hazard(start: Floats | None, stop: Floats, rows: Ints | slice) -> Floats:
-        effect, stratum = (None if v is None else v[rows] for v in (effects, nodes.stratum))
-        return hazard_between(model, shared, posterior.theta, start, stop, effect, stratum)
+        effect = None if effects is None else effects[rows]
+        stratum = None if nodes.stratum is None else nodes.stratum[rows]
+        return hazard_between(model, shared, theta, start, stop, effect, stratum)
 
     every = slice(None)
     if after == "replaced":
@@ -33,8 +33,7 @@ def count_moments(
         kind, count = compact(
             strata, np.rint(0 * strata if effects is None else 20 * effects / model.scale)
         )
-        example = np.empty(count, dtype=np.intp)
-        example[kind] = np.arange(len(nodes))
+        example = one_of_each(kind, count)
         step = horizons.max() / _RENEWAL_STEPS
         renewals = _renewal_moments(lambda t: hazard(None, np.full(count, t), example), step)
     for horizon in horizons:
@@ -50,7 +49,7 @@ def count_moments(
         if after == "replaced" and step > 0:
             # The first failure starts a renewal process, which runs for the rest of the window.
             edges, before = np.linspace(0, 1, _FIRST_STEPS + 1) ** 2, np.zeros(mean.shape)
-            for low, high in zip(edges[:-1], edges[1:], strict=True):
+            for low, high in pairwise(edges):
                 reached = np.minimum(hazard(nodes.age, nodes.age + high * window, every), CERTAIN)
                 chance = np.exp(-before) - np.exp(-reached)
                 left = window * (1 - (low + high) / 2) / step

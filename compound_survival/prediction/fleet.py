@@ -5,7 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, check_table_size, compact, sum_by
+from compound_survival.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    check_table_size,
+    compact,
+    one_of_each,
+    sum_by,
+)
 from compound_survival.families import HazardFamily
 from compound_survival.prediction.survival import CERTAIN, hazard_between
 from compound_survival.priors.posterior import Posterior
@@ -89,8 +97,7 @@ def _exposure_by_age(
     classes = posterior.classes.code[sample.unit_codes]
     group, count = compact(kind, classes)
     check_table_size(count, 8 * len(mesh), "ask for fewer times at once")
-    example = np.empty(count, dtype=int)
-    example[group] = np.arange(len(sample))
+    example = one_of_each(group, count)
     hazard = np.empty((count, len(mesh)))
     for rows, groups in _members(kind[example], example, n_kinds):
         effect = None if effects is None else np.full(len(mesh), effects[rows].mean())
@@ -130,9 +137,9 @@ def first_failures(sample: Sample) -> Sample:
     """The time to each unit's first failure in a repair log. Other samples are returned as is."""
     if sample.kind != "history":
         return sample
-    earlier = np.cumsum(sample.failed) - sample.failed
+    earlier: Ints = np.cumsum(sample.failed) - sample.failed
     starts = np.flatnonzero(~sample.links[1])
-    clean = earlier == np.repeat(earlier[starts], np.diff(starts, append=len(sample)))
+    clean: Bools = earlier == np.repeat(earlier[starts], np.diff(starts, append=len(sample)))
     last = np.flatnonzero(clean & (sample.failed | ~sample.links[0]))
     entry = None if sample.entry is None or not sample.entry[starts].any() else sample.entry[starts]
     rows = sample.take(last)

@@ -14,7 +14,7 @@ def survival_by_unit(sample: Sample, times: Floats) -> Floats:
     deaths = np.append(sample.events * sample.copies, np.zeros(len(age) - len(sample)))
     # At a tie, failures leave one by one before the rest, which multiplies out to the tied factor.
     order = np.lexsort((deaths == 0, age, unit))
-    age, unit, copies, deaths = (values[order] for values in (age, unit, copies, deaths))
+    age, unit, copies, deaths = age[order], unit[order], copies[order], deaths[order]
     after = np.cumsum(copies)
     at_risk = after[np.searchsorted(unit, unit, side="right") - 1] - after + copies
     factors = np.log(np.maximum(1 - deaths / np.maximum(at_risk, np.maximum(deaths, 1)), 1e-320))

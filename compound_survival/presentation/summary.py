@@ -15,7 +15,6 @@ from compound_survival.methods.auto import AutoRule
 from compound_survival.methods.bayes import BayesRule
 from compound_survival.prediction.adequacy import check_hazard, check_shared_shape
 from compound_survival.presentation.parameters import coefficients
-from compound_survival.priors.kinds import NEVER_FAIL
 from compound_survival.sample import Sample
 
 _SHOWN = 5
@@ -65,12 +64,10 @@ def _data_facts(data: Sample) -> dict[str, Any]:
 def _posterior_facts(rule: BayesRule) -> dict[str, Any]:
     posterior, facts = rule.posterior, dict[str, Any]()
     if isinstance(rule, AutoRule):
-        facts[DIFFER] = rule.probability_units_differ
+        facts[DIFFER] = rule.average.units_differ
         chances = rule.average.probabilities
         facts["likeliest kind of prior"] = max(chances, key=chances.__getitem__)
-        if chances.get(NEVER_FAIL.name, 0) > 0.5:
-            facts["share that never fail"] = float(posterior.prior[0])
-    elif posterior.grid.has_zero and posterior.prior[0] > 0.005:
+    if posterior.grid.has_zero and np.median(posterior.masses[..., 0]) > 0.005:
         facts["share that never fail"] = float(posterior.prior[0])
     if len(posterior.theta) > 1:
         weights, theta = np.maximum(posterior.classes.weights, 0), posterior.theta
@@ -122,15 +119,13 @@ def _on_family(rule: BayesRule, chose_family: bool) -> Iterator[str]:
     if chose_family and isinstance(rule.family, Flexible):
         yield "The data do not follow a Weibull, so the baseline hazard is flexible."
     elif (adequacy := check_hazard(rule.central)) is not None and adequacy.rejected:
-        yield (
-            f"The {rule.family.name} family does not fit: its hazard is typically "
-            f'{adequacy.misfit:.0%} off. Try family="flexible".'
-        )
+        yield (adequacy.verdict(rule.family))
     shape = check_shared_shape(rule.central)
     if shape is not None and shape.rejected and rule.posterior.sample.stratum is None:
         yield (
             "The units do not share one shape: some fail earlier in life than others, so their "
-            "order can change with age. Pass the unit as strata to give each its own."
+            "order can change with age and their forecasts may be far off. A fit with the units "
+            "as strata gives each its own shape."
         )
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from compound_survival.arrays import Bools, Floats, Ints, compact, sum_by
+from compound_survival.arrays import Bools, Floats, Ints, compact, one_of_each, sum_by
 
 _OFFSET = 0.3183  # Keeps round numbers off the edges of bins, where rounding error would decide.
 
 
 class Peaks(NamedTuple):
-    """Where likelihood curves peak on the link scale, how wide they are, and if they saw failure."""
+    """Where likelihood curves peak on the link scale, their widths, and which saw a failure."""
 
     position: Floats
     width: Floats
@@ -33,7 +33,7 @@ class Classes:
         Each unit's share of its class.
     weights
         Each class's total weight, which is negative for shadows.
-    position, series
+    peaks, series
         Each unit's peak, and the set of curves of one form that it belongs to. None if no two
         units share a class.
     """
@@ -41,7 +41,7 @@ class Classes:
     code: Ints
     share: Floats
     weights: Floats
-    position: Floats | None = None
+    peaks: Peaks | None = None
     series: Ints | None = None
 
     @classmethod
@@ -65,10 +65,22 @@ class Classes:
             excess = max(1.3, np.sqrt(count / most))
             blur = min(1.0, excess**2 * max(blur, np.exp(log_width.min())))
             resolution *= excess ** (0.5 if blur < 0.1 else 1.0)
+        # A class alone in its series is cut in two, so that there is a line to follow through it.
+        own = series[one_of_each(code, count)]
+        lone = (np.diff(own, prepend=own[0] - 1) != 0) & (np.diff(own, append=own[-1] + 1) != 0)
+        if (rows := np.flatnonzero(lone[code])).size > lone.sum():
+            low, high = np.full(count, np.inf), np.full(count, -np.inf)
+            np.minimum.at(low, code[rows], peaks.position[rows])
+            np.maximum.at(high, code[rows], peaks.position[rows])
+            upper = np.zeros(len(code), dtype=bool)
+            upper[rows] = (
+                peaks.position[rows] > (low[code[rows]] + high[code[rows]]) / 2 + 1e-9 * step[rows]
+            )
+            code, count = compact(code, upper)
         # Units of no weight still need an estimate, so they get a vanishing say.
         say = np.abs(weights) + 1e-12
         share = say / sum_by(code, say, count)[code]
-        return cls(code, share, sum_by(code, weights, count), peaks.position, series)
+        return cls(code, share, sum_by(code, weights, count), peaks, series)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -80,19 +92,20 @@ class Classes:
     @cached_property
     def neighbours(self) -> tuple[Ints, Floats]:
         """For each unit, a class, and how far the unit lies from that class towards the next."""
-        if self.position is None or self.series is None:
+        if self.peaks is None or self.series is None:
             return self.code, np.zeros(len(self.code))
-        centre, series = self.average(self.position), np.empty(len(self), dtype=np.int64)
-        series[self.code] = self.series
+        position, precision = self.peaks.position, 1 / self.peaks.width**2
+        centre = self.average(position * precision) / self.average(precision)
+        series = self.series[one_of_each(self.code, len(self))]
         has_next = np.append(series[1:] == series[:-1], False)
         gap = np.where(has_next, np.diff(centre, append=0.0), np.inf)
         own = np.arange(len(self))
         before = own - np.append(False, has_next[:-1])
         choices = np.column_stack([before, np.where(has_next, own, before)]).ravel()
-        below = choices[2 * self.code + (self.position > centre[self.code])]
-        return below, np.clip((self.position - centre[below]) / gap[below], -1.0, 2.0)
+        below = choices[2 * self.code + (position > centre[self.code])]
+        return below, np.clip((position - centre[below]) / gap[below], -1.0, 2.0)
 
     def interpolate(self, values: Floats, units: Ints | slice) -> Floats:
         """Some units' values of a smooth quantity that is known for the classes."""
-        below, fraction = (part[units] for part in self.neighbours)
+        below, fraction = self.neighbours[0][units], self.neighbours[1][units]
         return values[below] + np.diff(values, append=0.0)[below] * fraction

@@ -53,7 +53,7 @@ def normal_approximation(reference: Reference) -> tuple[Floats, Floats, Floats]:
     count, full = scenario_count(reference), reference.covariance
     errors = normal_draws(full[2:, 2:], count) if len(full) > 2 else np.zeros((1, 0))
     slopes = np.linalg.solve(full[2:, 2:], full[2:, :2])
-    own = normal_draws(full[:2, :2] - full[:2, 2:] @ slopes, 256 // count)
+    own = normal_draws(full[:2, :2] - full[:2, 2:] @ slopes, 128 // count * 2)
     moves = errors @ slopes
     if reference.spread == 0:
         best = reference.levels(np.vstack([reference.shared, reference.shared + errors]))

@@ -5,12 +5,13 @@ hyperprior. Distances are on the link scale, where 1 is a factor of e in a rate.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import TINY, Floats
+from compound_survival.arrays import Floats
 
 Component: TypeAlias = tuple[Floats | float, Floats | float, Floats | float, Floats | float]
 """Weight, mode, scale and skew."""
@@ -29,7 +30,7 @@ class Kind(NamedTuple):
 
 def _spread(z: Floats) -> Floats:
     """Mostly 0.3 to 1.2, with a long tail towards zero."""
-    return np.exp(0.55 * z - 0.15 * np.minimum(z, 0) ** 2) * 0.65
+    return np.asarray(0.65 * np.exp(0.55 * z - 0.15 * np.minimum(z, 0) ** 2))
 
 
 def _cluster_spread(z: Floats) -> Floats:
@@ -44,7 +45,7 @@ def _gap(z: Floats) -> Floats:
 
 def _rare(z: Floats) -> Floats:
     """Log odds with a long lower tail, for a few bad units in a large fleet."""
-    return z - 0.075 * np.square(np.minimum(z, 0) ** 2)
+    return np.asarray(z - 0.075 * np.square(np.minimum(z, 0) ** 2))
 
 
 def _alike() -> list[Component]:
@@ -96,22 +97,33 @@ def _free_form(spread: Floats, *logits: Floats) -> list[Component]:
 
 
 def _some_never_fail(share: Floats, spread: Floats) -> list[Component]:
-    mortal = special.expit(2 * share - 0.5 * np.minimum(share, 0) ** 2) + TINY
+    mortal = special.expit(1.5 * share + 0.5)
     return [(mortal, -np.log(mortal), 2 * _cluster_spread(spread), 0.0)]
 
 
-ALIKE = Kind("all alike", 0.08, 0, _alike)
-NEVER_FAIL = Kind("some never fail", 0.02, 2, _some_never_fail)
-KINDS = [
-    ALIKE,
-    Kind("normal", 0.2, 1, _normal),
-    Kind("gamma", 0.24, 1, _gamma),
-    Kind("skewed", 0.1, 2, _skewed),
-    Kind("two clusters", 0.13, 3, _two_clusters),
-    Kind("three clusters", 0.13, 5, _three_clusters),
-    Kind("free form", 0.1, 5, _free_form),
-    NEVER_FAIL,
-]
+def _few_can_fail(failed: float, hazard: Floats, spread: Floats) -> list[Component]:
+    """A defective few, most of which have failed by now. `failed` is the share of all that have."""
+    reached = np.exp(0.5 + hazard)
+    mortal = np.minimum(failed / -np.expm1(-reached), 1.0)
+    return [(mortal, np.log(reached / failed), 2 * _cluster_spread(spread), 0.0)]
+
+
+def kinds_for(can_be_zero: bool, failed: float) -> list[Kind]:
+    """The kinds that suit a fleet in which this share of units has failed. The first is a point."""
+    kinds = [
+        Kind("all alike", 0.08, 0, _alike),
+        Kind("normal", 0.2, 1, _normal),
+        Kind("gamma", 0.24, 1, _gamma),
+        Kind("skewed", 0.1, 2, _skewed),
+        Kind("two clusters", 0.13, 3, _two_clusters),
+        Kind("three clusters", 0.13, 5, _three_clusters),
+        Kind("free form", 0.1, 5, _free_form),
+    ]
+    if can_be_zero:
+        kinds.append(Kind("some never fail", 0.02, 2, _some_never_fail))
+    if can_be_zero and failed < 0.15:
+        kinds.append(Kind("few can fail", 0.005, 2, partial(_few_can_fail, failed)))
+    return kinds
 
 
 def restraint(masses: Floats, rates: Floats) -> Floats:

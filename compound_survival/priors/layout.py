@@ -46,20 +46,19 @@ def span_of(
     kept = peaks.failed & (weights > 0)
     position, width = peaks.position[kept], peaks.width[kept]
     low = float((position - 6 * width).min(initial=level - below * unit))
-    high = float((position + 6 * np.minimum(width, unit / 3)).max(initial=level + above * unit))
-    if family.link == "logit":
-        high = min(high, 30.0)
-    low, high = max(low, limits[0]), min(high, limits[1])
-    if low < high:
-        return low, high
-    return (
-        (limits[0], min(limits[0] + unit, limits[1]))
-        if low == limits[0]
-        else (
-            max(limits[1] - unit, limits[0]),
-            limits[1],
-        )
+    tops = position + 6 * np.minimum(width, unit / 3)
+    if family.link == "log" and family.larger_is_worse:
+        # One or two very early failures are no evidence of an enormous rate.
+        order = np.argsort(-tops)
+        tops = tops[order][np.cumsum((weights[kept] / width**2)[order]) > 3.9]
+    high = float(tops.max(initial=level + above * unit))
+    high = min(high, 30.0) if family.link == "logit" else high
+    # Where the data lie wholly outside the limits, the nearest part of the limits is left.
+    low, high = (
+        max(min(low, limits[1] - unit), limits[0]),
+        min(max(high, limits[0] + unit), limits[1]),
     )
+    return low, high
 
 
 def grid_for(

@@ -27,7 +27,8 @@ def solve_npmle(table: Floats, weights: Floats) -> tuple[Floats, float]:
 
     def cost_of(masses: Floats) -> Floats:
         # A shadow's −log is convex, so its tangent is a lower bound, and every step gains.
-        return entered / np.maximum(shadows @ masses, TINY) @ shadows + (total - entered.sum())
+        tangent = entered / np.maximum(shadows @ masses, TINY) @ shadows
+        return np.asarray(tangent + (total - entered.sum()))
 
     for _ in range(20):
         masses *= counts / (likelihood @ masses) @ likelihood / cost_of(masses)

@@ -175,7 +175,7 @@ class Posterior:
     def log_likelihood(self) -> float:
         """The sum of the units' log marginal likelihoods."""
         fine = self
-        if self.classes.position is not None:
+        if self.classes.peaks is not None:
             fine = self.at_resolution(RESOLUTION / 20, 20_000_000 // len(self.grid))
         return float(fine.classes.weights @ fine._log_marginals)
 
@@ -185,15 +185,28 @@ class Posterior:
         total = np.zeros((len(self.classes), len(self.grid)))
         for scenario in self.scenarios():
             total += scenario.posteriors
-        return total / total.sum(axis=1, keepdims=True)
+        total /= total.sum(axis=1, keepdims=True)
+        return total
 
     def for_units(self, values: Floats) -> Floats:
         """Each real unit's value of a quantity that is known for the classes."""
         return self.classes.interpolate(values, slice(self.sample.n_units))
 
-    def mean(self, values: Floats | None = None) -> Floats:
-        """Each unit's posterior mean of θ, or of a quantity given at the grid points."""
-        values = self.theta if values is None else values
+    def _on_link(self, x: Floats) -> Floats:
+        """Each unit's θ from the classes' values on the link scale, where they run straightest."""
+        ends = self.grid.x[[0, -1]] if len(self.grid.x) else np.zeros(2)
+        theta = self.model.family.from_link(np.clip(self.for_units(np.clip(x, *ends)), *ends))
+        if (below := x < ends[0]).any():
+            code = self.classes.code[: len(theta)]
+            return np.where(below[code], self.model.family.from_link(x)[code], theta)
+        return theta
+
+    def mean(self) -> Floats:
+        """Each unit's posterior mean of θ."""
+        return self._on_link(self.model.family.to_link(self.table @ self.theta))
+
+    def expect(self, values: Floats) -> Floats:
+        """Each unit's posterior mean of a quantity that is given at the grid points."""
         return np.clip(self.for_units(self.table @ values), values.min(), values.max())
 
     def quantile(self, level: float) -> Floats:
@@ -202,15 +215,13 @@ class Posterior:
         cell = np.minimum((cumulative < level).sum(axis=1), len(self.grid) - 1)
         share = 1 - (cumulative[rows, cell] - level) / np.maximum(self.table[rows, cell], TINY)
         low, high = (edge[cell] for edge in self.grid.cells)
-        theta = self.model.family.from_link(low + np.clip(share, 0, 1) * (high - low))
-        return np.clip(self.for_units(theta), self.theta[0], self.theta[-1])
+        return self._on_link(low + np.clip(share, 0, 1) * (high - low))
 
-    def above(self, threshold: float) -> Floats:
-        """Each unit's posterior probability that θ exceeds a value."""
+    def beyond(self, threshold: float) -> Floats:
+        """The share of each grid point's cell in which θ exceeds a value."""
         low, high = (self.model.family.from_link(edge) for edge in self.grid.cells)
         beyond = np.clip(high - threshold, 0, high - low) / np.where(high > low, high - low, 1.0)
-        shares = np.where(high > low, beyond, low > threshold)
-        return np.clip(self.for_units(self.table @ shares), 0.0, 1.0)
+        return np.where(high > low, beyond, low > threshold)
 
 
 def _classify(

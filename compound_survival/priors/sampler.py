@@ -91,4 +91,5 @@ def _fit_normal(states: Floats, weights: Floats, used: Bools) -> tuple[Floats, F
     centred = states - mean
     covariance = 1.3 * (centred * weights[..., None]).mT @ centred
     diagonal = 1e-3 * np.diagonal(covariance, axis1=1, axis2=2) + np.where(used, 1e-14, 1.0)
-    return mean, np.linalg.cholesky(covariance + diagonal[..., None] * np.eye(used.shape[1]))
+    covariance += diagonal[..., None] * np.eye(used.shape[1])
+    return mean, np.asarray(np.linalg.cholesky(covariance), dtype=float)

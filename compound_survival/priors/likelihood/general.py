@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, sparse
 
-from compound_survival.arrays import Bools, Floats, Ints, chunks, compact
+from compound_survival.arrays import Bools, Floats, Ints, chunks, compact, one_of_each
 from compound_survival.families import Family
 from compound_survival.priors.classes import Classes, Peaks
 from compound_survival.priors.likelihood.base import Curves, Likelihood
@@ -121,12 +121,17 @@ class GeneralLikelihood(Likelihood):
         stratum = 0 * rows if terms.stratum is None else terms.stratum[rows]
         failed = terms.events[rows] > 0
         code, count = compact(stratum, failed, key)
-        example = np.empty(count, dtype=np.int64)
-        example[code] = np.arange(len(code))
+        example = one_of_each(code, count)
         shape = len(terms.weights), count
         counts = sparse.csr_array((copies, (terms.owners(rows), code)), shape=shape)
         constant = terms.total(jacobian * terms.events)
         return _Nodes(time[example], failed[example], stratum[example], counts, constant)
+
+    def classes(self, shared: Floats, resolution: float, most: int) -> Classes:
+        """Two numbers describe a sum of curves only roughly, so such units stay apart if few."""
+        if self.terms.owner is not None and self.sample.unit is not None and self.size <= most:
+            return Classes.exact(self.terms.weights)
+        return super().classes(shared, resolution, most)
 
     def unit_peaks(self, shared: Floats) -> Peaks:
         """Where each unit's curve peaks."""
@@ -165,7 +170,7 @@ class GeneralLikelihood(Likelihood):
         if self._averaged is None or self._averaged[0] is not classes or self._fixed is None:
             nodes = self._fixed or self._nodes(shared)
             counts = nodes.counts
-            if classes.position is not None:
+            if classes.peaks is not None:
                 owners = np.arange(len(classes.code))
                 counts = sparse.csr_array((classes.share, (classes.code, owners))) @ counts
             constant = classes.average(nodes.constant)

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from compound_survival.arrays import Floats, sum_by
+from compound_survival.arrays import TINY, Floats, sum_by
 from compound_survival.families import HazardFamily
 from compound_survival.priors.classes import Classes, Peaks
 from compound_survival.priors.likelihood.base import Curves, Likelihood
@@ -25,7 +25,7 @@ class HazardCurves(Curves):
     def __call__(self, x: Floats) -> Floats:
         """A table of classes × points on the link scale."""
         terms = np.column_stack([self.constant, self.events, self.exposure])
-        return terms @ np.stack([np.ones(len(x)), x, -np.exp(x)])
+        return np.asarray(terms @ np.stack([np.ones(len(x)), x, -np.exp(x)]))
 
     @cached_property
     def peaks(self) -> Peaks:
@@ -37,7 +37,7 @@ class HazardCurves(Curves):
 
     def level(self, weights: Floats, variance: float) -> float:
         """The log mean of the best gamma prior of this variance. At zero, the log pooled rate."""
-        level = np.log(weights @ self.events / max(weights @ self.exposure, 1e-300))
+        level = np.log(weights @ self.events / max(float(weights @ self.exposure), TINY))
         real, gain = np.maximum(weights, 0.0), 1 + variance * self.events
         for _ in range(40 if variance else 0):
             expected = np.exp(level) * self.exposure

@@ -1,0 +1,90 @@
+"""The marginal likelihood under a one-component prior, with its gradient."""
+
+import numpy as np
+from scipy import special
+
+from compound_survival.arrays import Floats, compact, sum_by
+from compound_survival.priors.classes import Classes
+from compound_survival.priors.grid import Grid
+from compound_survival.priors.likelihood import GeneralLikelihood, HazardLikelihood
+from compound_survival.priors.likelihood.base import log_marginals
+from compound_survival.priors.mixture import Mixture
+from compound_survival.priors.search import Objective
+
+
+def gamma_marginal(likelihood: HazardLikelihood) -> Objective:
+    """The marginal likelihood under a gamma prior, which has a closed form."""
+    events, weights = likelihood.events, likelihood.terms.weights
+    codes, count = compact(np.rint(events))
+    tally, counts = sum_by(codes, weights, count), np.zeros(count)
+    counts[codes] = events
+    failures = tally @ counts
+
+    def objective(x: Floats) -> tuple[float, Floats]:
+        mean, variance, shared = np.exp(x[0]), x[1] ** 2 + 1e-12, x[2:]
+        expected = mean * likelihood.exposure(shared)
+        scaled = variance * expected
+        logs, gain = np.log1p(scaled), 1 + variance * events
+        frailty = gain / (1 + scaled)
+        rising, rising_slope = _log_rising(counts, variance)
+        value = tally @ rising + failures * x[0] - (weights * gain) @ logs / variance
+        explained = (weights * frailty) @ expected
+        slope = tally @ rising_slope + (weights @ logs / variance - explained) / variance
+        own = [failures - explained, 2 * x[1] * slope]
+        gradient = np.append(own, likelihood.gradient(shared, mean * frailty))
+        return float(value) + likelihood.constant(shared), gradient
+
+    return objective
+
+
+def _log_rising(d: Floats, v: float) -> tuple[Floats, Floats]:
+    """Σ log(1 + kv) over k < d, and its derivative in v. A series takes over as v → 0."""
+    first, second = d * (d - 1) / 2, d * (d - 1) * (2 * d - 1) / 6
+    small = v * d < 1e-3
+    value = special.gammaln(1 / v + d) - special.gammaln(1 / v) + d * np.log(v)
+    slope = (d - (special.digamma(1 / v + d) - special.digamma(1 / v)) / v) / v
+    return (
+        np.where(small, v * first - v**2 * second / 2 + v**3 * first**2 / 3, value),
+        np.where(small, first - v * second + v**2 * first**2, slope),
+    )
+
+
+def grid_marginal(
+    likelihood: GeneralLikelihood, point: Floats, pooled: bool
+) -> tuple[Objective, float]:
+    """The marginal likelihood by summing over a grid, and a level to start from."""
+    model, near = likelihood.model, point[2:]
+    classes = Classes.exact(likelihood.terms.weights)
+    if not model.n_effects:
+        classes = likelihood.classes(near, 0.05, 1000)
+    curves, weights = likelihood.curves(classes, near), classes.weights
+    peaks = curves.peaks
+    position, width = peaks.position[weights > 0], peaks.width[weights > 0]
+    level = curves.level(weights, point[1] ** 2) if np.isnan(point[0]) else point[0]
+    # Effects move the curves, so the grid is fine throughout.
+    seen = position[peaks.failed[weights > 0]]
+    anchors = np.append(np.linspace(seen.min(), seen.max(), 400), level)
+    spacings = np.append(np.full(400, 0.5), 0.15) * width.min()
+    margin = 8 * max(model.scale, abs(point[1]))
+    span = min(seen.min(), level) - margin, max(seen.max(), level) + margin
+    grid = Grid.around(anchors, spacings, span, 600, has_zero=False)
+    gamma = model.family.link == "log"
+    last: dict[bytes, tuple[Floats, Floats]] = {}
+
+    def value(x: Floats) -> float:
+        if pooled:
+            return float(weights @ likelihood.curves(classes, x[2:])(x[:1])[:, 0])
+        if (key := x[2:].tobytes()) not in last:
+            last.clear()
+            last[key] = likelihood.curves(classes, x[2:]).table(grid)
+        table, top = last[key]
+        masses = Mixture.single(x[:1], x[1:2], gamma).masses(grid)
+        return float((log_marginals(masses, table, weights)[0] + top) @ weights)
+
+    def objective(x: Floats) -> tuple[float, Floats]:
+        steps = 1e-5 * np.append([model.scale] * 2, np.ones(model.size))
+        centre = value(x)
+        changes = [value(x + step) - value(x - step) for step in np.diag(steps)]
+        return centre, np.array(changes) / (2 * steps)
+
+    return objective, float(level)
