@@ -6,8 +6,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats
-from compound_survival.families import Exponential, Family, Flexible, HazardFamily, Weibull
+from compound_survival.arrays import Floats, log
+from compound_survival.families import (
+    Bivariate,
+    Exponential,
+    Family,
+    Flexible,
+    HazardFamily,
+    Weibull,
+)
 from compound_survival.methods import Auto, Method, Rule
 from compound_survival.methods.base import Bounds
 from compound_survival.methods.bayes import BayesRule, model_for
@@ -28,6 +35,8 @@ def fit_rule(
     """The sample in the family's terms, and the fitted rule. No family means the default."""
     sample.require_failure()
     chosen = family or (Exponential() if sample.kind == "counts" else Weibull())
+    if sample.nuisance is not None and not isinstance(chosen, Bivariate):
+        raise ValueError(f'The {chosen.name} family has no use for nuisance; "poisson-normal" has.')
     prepared = chosen.prepare(sample)
     chosen = chosen.adapted(prepared, reference_age)
     method.check(prepared, chosen)
@@ -134,7 +143,7 @@ class Fit:
         if not isinstance(rule, BayesRule):
             if (survival := rule.survival(times)) is None:
                 raise self.settings.method.refuse("fits no survival curve")
-            return -np.log(np.maximum(survival, 1e-300))
+            return -log(survival)
         if self.sample.kind == "counts" or fleet.is_plain(self.sample):
             return fleet.marginal_hazard(rule.posterior, times)
         rows = fleet.first_failures(self.sample) if first else self.sample

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
+
+from compound_survival.arrays import Floats
 from compound_survival.families import Family
 from compound_survival.methods.base import Bounds, Method
 from compound_survival.methods.bayes import BayesRule, model_for
@@ -53,3 +56,13 @@ class AutoRule(BayesRule):
             return self.posterior
         likelihood, classes = self.posterior.likelihood, self.posterior.classes
         return Posterior.from_draws(likelihood, self.average.central, classes=classes)
+
+    def interval_columns(
+        self, estimates: Floats, posterior: Posterior, alpha: float
+    ) -> dict[str, np.ndarray]:
+        """Intervals under widened priors.
+
+        Short records cannot tell sharp clusters from a smooth prior, nor the prior's spread from
+        the shape. The means hardly suffer, but the narrower reading's intervals would.
+        """
+        return super().interval_columns(estimates, posterior.hedged(*self.average.hedge), alpha)

@@ -102,10 +102,11 @@ def _default_grid(
     span = span_of([curves], weights, levels, scale / 4, family, limits)
     if family.link == "log":
         span = max(min(span[0], level - 7), limits[0]), min(max(span[1], level + 4), limits[1])
+    span = span[0], max(min(span[1], curves.ceiling), span[0] + width.min())
     pooled, has_zero = (levels, float(width.min())), can_be_zero(family, limits)
     x = grid_for([curves], weights, 0 * levels, pooled, span, False, 700, fineness=16).x
     usual = len(x)
-    if family.link == "log" and family.larger_is_worse:
+    if family.link == "log" and curves.ceiling == np.inf:
         usual = max(2, int(np.searchsorted(x, level + _USUAL_TOP)) + 1)
     return Grid(x, 0 * x, has_zero), usual + has_zero
 

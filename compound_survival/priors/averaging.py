@@ -28,19 +28,24 @@ class Average:
         Of each kind of prior, by name.
     units_differ
         The probability that the units are not all alike, from even prior odds.
+    hedge
+        The spread that the data could hide within clusters, and behind the shape.
     """
 
     draws: Draws
     central: Draws
     probabilities: dict[str, float]
     units_differ: float
+    hedge: tuple[float, float]
 
 
 def average_priors(reference: Reference, limits: Limits) -> Average:
     """Sample every kind of prior, and weigh the kinds by their evidence."""
     line = Line.of(reference)
     target = Target(reference, line, limits)
-    states, log_evidence = sample_models(target, target.used)
+    # More data make narrower ridges to explore, and leave the sampler a smaller share of the time.
+    moves = 3 if reference.likelihood.size < 10_000.5 else 6
+    states, log_evidence = sample_models(target, target.used, moves)
     odds = np.array([kind.probability for kind in target.kinds])
     chances = special.softmax(log_evidence + np.log(odds))
     others = special.logsumexp(log_evidence[1:], b=odds[1:] / odds[1:].sum())
@@ -66,4 +71,7 @@ def average_priors(reference: Reference, limits: Limits) -> Average:
     if len(line.centre) > 1:
         draws = draws.jittered(reference, line.rest)
     named = {kind.name: float(p) for kind, p in zip(target.kinds, chances, strict=True)}
-    return Average(draws, central, named, float(special.expit(others - log_evidence[0])))
+    differ = float(special.expit(others - log_evidence[0]))
+    return Average(
+        draws, central, named, differ, (target.blur, 0.45 * line.confounding * target.unit)
+    )

@@ -50,21 +50,27 @@ class Classes:
         return cls(np.arange(len(weights)), np.ones(len(weights)), weights)
 
     @classmethod
-    def binned(cls, peaks: Peaks, weights: Floats, resolution: float, most: int) -> Self:
-        """At most `most` classes, each spanning `resolution` of its curves' width if they can."""
-        log_width, blur = np.log(peaks.width / peaks.width.max()), 0.0
+    def binned(
+        cls, peaks: Peaks, weights: Floats, resolution: float, most: int, rough: bool
+    ) -> Self:
+        """Up to about `most` classes, each spanning `resolution` of its curves' width if it can.
+
+        Otherwise the narrowest curves get wider bins first, since they need no shrinking.
+        `rough` classes, which only serve to fit a prior, then also ignore how narrow those are.
+        """
+        log_width, blur = np.log(peaks.width / peaks.width.max()), -np.inf
         kind = peaks.failed + 2 * (weights < 0)
         while True:
-            sharpness = np.rint(np.maximum(log_width, np.log(blur + 1e-300)) * (2 / resolution))
-            step = np.exp(sharpness * (resolution / 2)) * (resolution * peaks.width.max())
+            band = max(resolution / 2, 0.04)
+            sharpness = np.rint((np.maximum(log_width, blur) if rough else log_width) / band)
+            step = np.exp(np.maximum(sharpness * band, blur)) * (resolution * peaks.width.max())
             series = (4 * sharpness).astype(np.int64) + kind
             code, count = compact(series, np.floor(peaks.position / step + _OFFSET))
             if count <= most:
                 break
-            # Widening the narrowest bins comes first, since those curves need no shrinking.
-            excess = max(1.3, np.sqrt(count / most))
-            blur = min(1.0, excess**2 * max(blur, np.exp(log_width.min())))
-            resolution *= excess ** (0.5 if blur < 0.1 else 1.0)
+            excess = max(0.4, np.log(count / most))
+            blur = min(0.0, max(blur, log_width.min()) + excess)
+            resolution *= np.exp(excess * (0.1 if blur < -2 else 0.4))
         # A class alone in its series is cut in two, so that there is a line to follow through it.
         own = series[one_of_each(code, count)]
         lone = (np.diff(own, prepend=own[0] - 1) != 0) & (np.diff(own, append=own[-1] + 1) != 0)

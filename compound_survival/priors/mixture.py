@@ -47,6 +47,11 @@ class Mixture:
         """Each prior moved along the link scale."""
         return replace(self, mode=self.mode + shift[:, None])
 
+    def widened(self, clusters: float, every: float) -> Self:
+        """The priors with a spread added to every component, and another where they are several."""
+        several = np.count_nonzero(self.weight, axis=1, keepdims=True) > 1
+        return replace(self, scale=np.sqrt(self.scale**2 + clusters**2 * several + every**2))
+
     def masses(self, grid: Grid) -> Floats:
         """A table of priors × grid points. No component is narrower than the grid can hold."""
         used = self.weight > 0

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import TINY, Floats
+from compound_survival.arrays import TINY, Bools, Floats
 from compound_survival.families import Family
 from compound_survival.priors.classes import Classes
 from compound_survival.priors.draws import Draws
@@ -16,10 +16,13 @@ from compound_survival.priors.grid import Grid
 from compound_survival.priors.layout import can_be_zero, grid_for, span_of
 from compound_survival.priors.likelihood import Curves, Likelihood, likelihood_of
 from compound_survival.priors.likelihood.base import log_marginals
+from compound_survival.priors.likelihood.general import IMPOSSIBLE
+from compound_survival.priors.likelihood.hazard import HazardCurves
+from compound_survival.priors.mixture import FLOOR
 from compound_survival.priors.model import Model
 from compound_survival.sample import Sample
 
-RESOLUTION, MOST_CLASSES, _MOST_POINTS = 0.04, 3000, 3000
+RESOLUTION, EXACT_NEW_UNITS, _MOST_POINTS = 0.04, 4096, 3000
 
 
 class Scenario(NamedTuple):
@@ -106,12 +109,42 @@ class Posterior:
         grid = Grid.of_atoms(theta, likelihood.model.family)
         return cls(likelihood, classes, curves, grid, shared[None], masses[None, None])
 
-    def of_new_units(self, sample: Sample) -> "Posterior":
-        """The posteriors of units that took no part in the fit."""
+    def of_new_units(self, sample: Sample) -> Self:
+        """The posteriors of units that took no part in the fit, on its grid if that suits them."""
+        new = self._on_own_grid(sample)
+        if self.draws is None or not new._unresolved().any():
+            return new
+        return self.from_draws(new.likelihood, self.draws, classes=new.classes, new=True)
+
+    def unresolved(self, sample: Sample) -> Bools:
+        """The new units that need a finer or a longer grid."""
+        new = self._on_own_grid(sample)
+        return new._unresolved()[new.classes.code[: sample.n_units]]
+
+    def _on_own_grid(self, sample: Sample) -> Self:
         likelihood = likelihood_of(self.model, sample, self.shared.mean(axis=0))
-        if self.draws is not None:
-            return self.from_draws(likelihood, self.draws, new=True)
-        return self.from_atoms(likelihood, self.shared[0], self.theta, self.masses[0, 0])
+        few = sample.n_units <= EXACT_NEW_UNITS
+        exact = Classes.exact(likelihood.terms.weights) if few else None
+        classes, curves = _classify(likelihood, self.shared, exact)
+        return replace(self, likelihood=likelihood, classes=classes, curves=curves, new=True)
+
+    def _unresolved(self) -> Bools:
+        curves, grid = self.curves[len(self.curves) // 2], self.grid
+        position, width, failed = curves.peaks
+        if self.draws is None:  # The prior is on the grid's own points.
+            return np.zeros(len(position), dtype=bool)
+        position = np.clip(position, *self.draws.limits)
+        beyond = np.abs(position - np.clip(position, grid.x[0], grid.x[-1])) > width / 10
+        # Without exposure a curve has no peak, and is given one that depends on the batch.
+        peaked = curves.exposure > 0 if isinstance(curves, HazardCurves) else True
+        return np.asarray(peaked & ((beyond & failed) | (width < grid.spacing(position))))
+
+    def hedged(self, clusters: float, every: float) -> Self:
+        """The posteriors under widened priors."""
+        if self.draws is None:
+            return self
+        masses = self.draws.priors.widened(clusters, every).masses(self.grid)
+        return replace(self, masses=masses.reshape(self.masses.shape))
 
     def at_resolution(self, resolution: float, most: int) -> Self:
         """The same posteriors with coarser or finer classes."""
@@ -124,8 +157,8 @@ class Posterior:
 
     @cached_property
     def coarse(self) -> Self:
-        """The same posteriors in at most a few hundred classes, for sums over many items."""
-        return self.at_resolution(0.15, 400) if len(self.classes) > 600 else self
+        """The same posteriors in fewer classes, for sums over many items."""
+        return self.at_resolution(0.15, 1500) if len(self.classes) > 600 else self
 
     @property
     def model(self) -> Model:
@@ -155,19 +188,23 @@ class Posterior:
     def scenarios(self) -> Iterator[Scenario]:
         """The scenarios, which are equally likely."""
         for index, (curves, masses) in enumerate(zip(self.curves, self.masses, strict=True)):
-            table, top = curves.table(self.grid)
+            table, top = self._tabulate(curves)
             if self.new:
                 scale = np.exp(top - self._log_marginals)[:, None] * np.ones(len(masses))
             else:
                 scale = 1 / np.maximum(table @ masses.T, TINY)
             yield Scenario(self.shared[index], masses, table, scale)
 
+    def _tabulate(self, curves: Curves) -> tuple[Floats, Floats]:
+        # A new unit may lie where the priors are at their floor, and its own data must then win.
+        return curves.table(self.grid, floor=2.2 * FLOOR if self.new else FLOOR)
+
     @cached_property
     def _log_marginals(self) -> Floats:
         """Each class's log-likelihood, averaged over all the draws."""
         logs = []
         for curves, masses in zip(self.curves, self.masses, strict=True):
-            table, top = curves.table(self.grid)
+            table, top = self._tabulate(curves)
             mean = masses.mean(axis=0, keepdims=True)
             logs.append(log_marginals(mean, table, self.classes.weights)[0] + top)
         return np.asarray(special.logsumexp(logs, axis=0) - np.log(len(logs)))
@@ -203,7 +240,12 @@ class Posterior:
 
     def mean(self) -> Floats:
         """Each unit's posterior mean of θ."""
-        return self._on_link(self.model.family.to_link(self.table @ self.theta))
+        mean = self._on_link(self.model.family.to_link(self.table @ self.theta))
+        if self.new and self.draws is None and not self.model.family.smooth:
+            # No atom may be able to produce a new unit's data, which then speak for themselves.
+            impossible = self._log_marginals[self.classes.code[: len(mean)]] < IMPOSSIBLE / 2
+            return np.where(impossible, self.likelihood.alone(self.shared[0]), mean)
+        return mean
 
     def expect(self, values: Floats) -> Floats:
         """Each unit's posterior mean of a quantity that is given at the grid points."""
@@ -228,5 +270,7 @@ def _classify(
     likelihood: Likelihood, shared: Floats, classes: Classes | None
 ) -> tuple[Classes, list[Curves]]:
     if classes is None:
-        classes = likelihood.classes(shared.mean(axis=0), RESOLUTION, MOST_CLASSES)
+        classes = likelihood.classes(
+            shared.mean(axis=0), RESOLUTION, max(3000, 60_000 // (len(shared) + 2))
+        )
     return classes, [likelihood.curves(classes, point) for point in shared]

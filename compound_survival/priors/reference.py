@@ -51,7 +51,7 @@ class Reference:
         if not isinstance(likelihood, HazardLikelihood) or likelihood.sample.n_failures > 2000:
             return np.asarray(shared @ np.linalg.solve(full[2:, 2:], full[2:, 0]))
         # With few failures, the errors are too large for a straight line.
-        classes = likelihood.classes(self.shared, 0.2, 300)
+        classes = likelihood.classes(self.shared, 0.2, 300, rough=True)
         curves = (likelihood.curves(classes, point) for point in shared)
         return np.array([own.level(classes.weights, self.spread**2) for own in curves])
 

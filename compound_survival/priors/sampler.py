@@ -7,8 +7,7 @@ import numpy as np
 
 from compound_survival.arrays import Bools, Floats
 
-CHAINS = 48
-_MOVES, _FINAL_MOVES = 3, 5
+_CHAINS = 48
 _KEPT = 0.3  # The effective share of the states that survives each rise in temperature.
 _RISES = np.geomspace(1, 1e-9, 61)
 
@@ -20,7 +19,7 @@ class Sampled(NamedTuple):
     log_evidence: Floats
 
 
-def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools) -> Sampled:
+def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves: int) -> Sampled:
     """Sample posteriors whose priors are standard normal, with a fixed seed.
 
     The likelihood is switched on by degrees. At each stage, chains start from a resample of all
@@ -33,11 +32,13 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools) -> Sa
         Maps models × chains × dimensions to models × chains.
     used
         Which dimensions each model has.
+    moves
+        How many steps each chain takes at each stage.
     """
     rng, (models, size) = np.random.default_rng(1989), used.shape
     each = np.arange(models)[:, None]
-    states = rng.standard_normal((models, _MOVES * CHAINS, size)) * used[:, None]
-    values = np.hstack([log_likelihood(part) for part in np.split(states, _MOVES, axis=1)])
+    states = rng.standard_normal((models, moves * _CHAINS, size)) * used[:, None]
+    values = np.hstack([log_likelihood(part) for part in np.split(states, moves, axis=1)])
     heat, log_evidence, stride = np.zeros(models), np.zeros(models), np.full(models, 0.7)
     while True:
         rise = _largest_rise(values, 1 - heat)
@@ -47,13 +48,15 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools) -> Sa
         log_evidence += rise * top + np.log(weights.mean(axis=1))
         weights /= weights.sum(axis=1, keepdims=True)
         mean, root = _fit_normal(states, weights, used)
-        picks = np.array([resample(row, CHAINS) for row in weights])
+        picks = np.array([resample(row, _CHAINS) for row in weights])
         z, value = states[each, picks], values[each, picks]
         white = (z - mean) @ np.linalg.inv(root).mT
         visited, done = [], bool(heat.min() == 1)
-        for _ in range(_FINAL_MOVES if done else _MOVES):
+        for _ in range(moves + 2 * done):
             # Steps of mixed length serve both the bulk and narrow ridges.
-            step = np.minimum(stride[:, None, None] * rng.lognormal(0, 0.7, (models, CHAINS, 1)), 1)
+            step = np.minimum(
+                stride[:, None, None] * rng.lognormal(0, 0.7, (models, _CHAINS, 1)), 1
+            )
             noise = rng.standard_normal(z.shape) * used[:, None]
             new_white = np.sqrt(1 - step**2) * white + step * noise
             new_z = mean + new_white @ root.mT

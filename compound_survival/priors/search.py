@@ -121,9 +121,10 @@ class Search:
 
     @cached_property
     def _precision(self) -> Floats:
-        # Without its prior, a flexible baseline falls without end where nothing has failed.
-        kept = self.penalised or self.model.family.n_free > 1
-        return self.model.precision * (1.0 if kept else 1e-9)
+        # Several shapes keep their prior, or they would run off wherever little has failed.
+        model = self.model
+        kept = self.penalised | (np.arange(model.size) < model.n_shapes) & (model.n_shapes > 1)
+        return model.precision * np.where(kept, 1.0, 1e-9)
 
     def rough_covariance(self, sample: Sample) -> Floats:
         """A first guess at the covariance."""

@@ -25,12 +25,13 @@ class Line:
     """The direction in which shared parameters trade off against the spread of θ.
 
     The sampler explores u in [−1, 1] along it. Across it, the reference's normal approximation
-    serves, with covariance `rest`.
+    serves, with covariance `rest`. The `confounding` of shape and spread runs from 0 to 1.
     """
 
     centre: Floats
     reach: Floats
     rest: Floats
+    confounding: float = 0.0
 
     @classmethod
     def of(cls, reference: Reference) -> Self:
@@ -50,6 +51,7 @@ class Line:
             _rounded(reference.shared, 2 ** np.floor(np.log2(errors / 32))),
             direction * 2 ** _rounded(np.log2(reach), 0.25),
             covariance - error**2 * np.outer(direction, direction),
+            firsts**2 * min(1.0, error / 0.02) * bool(reference.likelihood.model.n_shapes),
         )
 
     def at(self, u: Floats) -> Floats:
@@ -73,7 +75,7 @@ class Target:
         likelihood, model = reference.likelihood, reference.likelihood.model
         size, self.n_nodes = likelihood.size, _NODES if model.size else 1
         resolution = float(np.clip(2.2 * size**-0.25, 0.15, 0.5))
-        classes = likelihood.classes(line.centre, resolution, 250 if model.size else 600)
+        classes = likelihood.classes(line.centre, resolution, 250 if model.size else 600, True)
         self.weights = classes.weights
         nodes = chebyshev.chebpts1(self.n_nodes)
         curves = [likelihood.curves(classes, shared) for shared in line.at(nodes)]
@@ -84,6 +86,8 @@ class Target:
         widths = curves[self.n_nodes // 2].peaks.width
         self.level_error = float(np.maximum(self.weights, 0) @ widths**-2.0) ** -0.5
         self.unit = _unit(reference, float(widths[self.weights > 0].min()))
+        sharpness = np.average(widths**-2.0, weights=np.maximum(self.weights, 0))
+        self.blur = min(0.35 * float(sharpness) ** -0.5, 0.35 * self.unit)
         self.middle = float(levels[self.n_nodes // 2])
         self.span = span_of(curves, self.weights, levels, self.unit, model.family, limits)
         self.limits = limits

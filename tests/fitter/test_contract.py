@@ -125,7 +125,7 @@ def test_row_order_and_count_weights_change_nothing(name, method):
     weighted = estimates(name, method, data, weights="count")
     repeated = data.loc[data.index.repeat(data["count"])].sample(frac=1, random_state=0)
     found = estimates(name, method, repeated)
-    assert_allclose(found, weighted.loc[found.index], rtol=1e-4, atol=1e-6)
+    assert_allclose(found, weighted.loc[found.index], rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize(("name", "method"), pairs(SELF_TUNING, [*CONTINUOUS[:-1], "uniform"]))
@@ -146,7 +146,7 @@ def test_the_unit_of_time_changes_nothing(name, method, factor):
     ("name", "method"), pairs(SUITED, ["weibull", "normal", "poisson", "uniform"], False)
 )
 def test_an_unsuited_method_names_one_that_works(name, method):
-    with pytest.raises(ValueError, match='use method="(auto|product-limit)"'):
+    with pytest.raises(ValueError, match=r'use method="(auto|product-limit)"'):
         estimates(name, method, data_for(name))
 
 

@@ -63,10 +63,6 @@ def likelihood(case, fleet, theta):
     return np.where(fleet[["failed"]], density, truth.sf(t))
 
 
-def known_fault(request, reason):
-    request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
-
-
 def em(table, steps):
     masses = np.full(table.shape[1], 1 / table.shape[1])
     for _ in range(steps):
@@ -77,9 +73,7 @@ def em(table, steps):
 @pytest.mark.parametrize("censored", [False, True])
 @pytest.mark.parametrize(("method", "share"), [("auto", 0.05), ("npmle", 0.1)])
 @every_case
-def test_regret_is_a_small_share_of_the_oracles_risk(case, method, share, censored, request):
-    if (case, method, censored) == ("uniform", "auto", False):
-        known_fault(request, "the sampler's classes are too coarse for a likelihood with an edge")
+def test_regret_is_a_small_share_of_the_oracles_risk(case, method, share, censored):
     family, prior, *_ = CASES[case]
     fleet = fleet_of(case, 2000, censored)
     table = CompoundFitter(family, method).fit("duration", "failed", data=fleet).estimates_
@@ -101,7 +95,6 @@ def test_npmle_is_the_bayes_rule_of_a_most_likely_prior(case):
     assert np.log(table @ mass).sum() > np.log(rival @ em(rival, 500)).sum() - 0.5
 
 
-@pytest.mark.xfail(reason="the grid reaches far past the data", strict=False)
 @pytest.mark.parametrize("case", ["poisson", "uniform"])
 def test_npmle_stays_near_the_data_when_the_largest_value_is_censored(case):
     fleet = fleet_of(case, 300)
@@ -122,9 +115,7 @@ def test_npmle_within_bounds_is_tuckers_plug_in():
 
 @pytest.mark.parametrize("method", ["auto", "npmle"])
 @pytest.mark.parametrize("case", ["poisson", "geometric", "uniform", "shift", "gamma location"])
-def test_a_new_unit_far_outside_the_data_gets_a_possible_estimate(case, method, request):
-    if case == "shift" or (method == "npmle" and not CASES[case][0].smooth):
-        known_fault(request, "the estimate stays among the prior's values")
+def test_a_new_unit_far_outside_the_data_gets_a_possible_estimate(case, method):
     family = CASES[case][0]
     fitter = CompoundFitter(family, method).fit("duration", "failed", data=fleet_of(case, 100))
     t = np.array([-40.0 if family.negative else 1, 60, 60])

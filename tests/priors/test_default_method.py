@@ -39,7 +39,7 @@ def test_it_sees_a_few_bad_units_that_gamma_frailty_misses():
 @pytest.mark.parametrize(
     ("family", "prior"),
     [(families.Weibull(2.0), stats.lognorm(0.8)), (families.LogNormal(0.5), stats.norm(0, 0.6))],
-    ids=str,
+    ids=lambda value: getattr(value, "name", ""),
 )
 def test_intervals_hold_the_truth_with_an_estimated_shape(family, prior):
     covered = []

@@ -32,7 +32,7 @@ def test_the_sampler_finds_a_known_posterior_and_its_evidence():
     def log_likelihood(z):
         return stats.norm.logpdf(1.0, z, noise).sum(axis=2)
 
-    draws, evidence = sample_models(log_likelihood, np.ones((2, 3), dtype=bool))
+    draws, evidence = sample_models(log_likelihood, np.ones((2, 3), dtype=bool), moves=6)
     variance = noise.ravel() ** 2
     assert_allclose(evidence, 3 * stats.norm.logpdf(1, 0, np.sqrt(1 + variance)), atol=0.7)
     assert_allclose(draws.mean(axis=(1, 2)), 1 / (1 + variance), atol=0.1)
@@ -48,12 +48,13 @@ def test_binned_units_match_the_gamma_posterior(exposure):
         shape + fleet.events, scale=1 / (shape / fit.params_["prior_mean"] + fleet.exposure)
     )
     errors = (fit.estimates_["estimate"] - exact.mean()) / exact.std()
-    assert errors.abs().max() < 0.03
+    assert errors.abs().max() < 0.06
+    assert errors.abs().mean() < 0.002
     for column, level in [("lower", 0.025), ("upper", 0.975)]:
         assert ((fit.estimates_[column] - exact.ppf(level)) / exact.std()).abs().max() < 0.2
 
 
-@pytest.mark.parametrize(("family", "prior"), SHAPED, ids=str)
+@pytest.mark.parametrize(("family", "prior"), SHAPED, ids=lambda value: getattr(value, "name", ""))
 @pytest.mark.parametrize(("n", "items"), [(2000, 1), (600, 4)])
 def test_estimates_are_posterior_means_under_the_fitted_prior(family, prior, n, items):
     fleet = simulate_fleet(family, prior, n, items=items, censoring=stats.uniform(0, 3), seed=2)

@@ -16,6 +16,9 @@ from compound_survival.sample import Sample
 class Curves(ABC):
     """The log-likelihood curves of some classes, at fixed shared parameters."""
 
+    ceiling: float = np.inf
+    """Where a larger θ means a longer life, the largest that the data can tell from the rest."""
+
     @abstractmethod
     def __call__(self, x: Floats) -> Floats:
         """A table of classes × points on the link scale."""
@@ -30,7 +33,7 @@ class Curves(ABC):
         position, width, _ = self.peaks
         return float(np.average(position, weights=np.maximum(weights, 0) / (width**2 + variance)))
 
-    def table(self, grid: Grid, shift: float = 0.0) -> tuple[Floats, Floats]:
+    def table(self, grid: Grid, shift: float = 0.0, floor: float = FLOOR) -> tuple[Floats, Floats]:
         """Likelihoods on a shifted grid, each row over its largest, and the logs of those.
 
         A curve that would slip between the points is widened until the grid can hold it.
@@ -41,7 +44,7 @@ class Curves(ABC):
         spacing = grid.spacing(self.peaks.position - shift)
         if (narrow := self.peaks.width < 0.7 * spacing).any():
             table[narrow] *= (self.peaks.width[narrow] / (0.7 * spacing[narrow]))[:, None] ** 2
-        return np.exp(np.maximum(table, FLOOR, out=table), out=table), top
+        return np.exp(np.maximum(table, floor, out=table), out=table), top
 
 
 class Likelihood(ABC):
@@ -68,11 +71,11 @@ class Likelihood(ABC):
     def pooled(self, shared: Floats) -> float:
         """The one θ that fits all units best."""
 
-    def classes(self, shared: Floats, resolution: float, most: int) -> Classes:
+    def classes(self, shared: Floats, resolution: float, most: int, rough: bool = False) -> Classes:
         """Classes at a resolution. A fleet so small that they would save little gets none."""
         if self.size <= min(most, 16 / resolution) + 1e-6 and len(self.terms.weights) <= 4 * most:
             return Classes.exact(self.terms.weights)
-        return Classes.binned(self.unit_peaks(shared), self.terms.weights, resolution, most)
+        return Classes.binned(self.unit_peaks(shared), self.terms.weights, resolution, most, rough)
 
 
 def log_marginals(masses: Floats, table: Floats, weights: Floats) -> Floats:

@@ -13,9 +13,10 @@ from compound_survival.priors.likelihood.base import Curves, Likelihood
 from compound_survival.priors.model import Model, by_stratum
 from compound_survival.sample import Sample
 
-_IMPOSSIBLE = -1e6  # Stands for the logarithm of zero.
+IMPOSSIBLE = -1e6  # Stands for the logarithm of zero.
 _EXACT_AGES = 512
 _AGES_PER_WIDTH = 24
+_EDGE = 4  # A curve with an edge counts as this many times narrower.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class GeneralCurves(Curves):
     nodes: _Nodes
     span: tuple[float, float]
     width: float
+    ceiling: float = np.inf
 
     def __call__(self, x: Floats) -> Floats:
         """A table of classes × points on the link scale."""
@@ -49,14 +51,14 @@ class GeneralCurves(Curves):
             for family, rows in zip(self.families, strata, strict=True):
                 theta = family.from_link(x)
                 table[rows] = family.log_likelihood(nodes.time[rows], nodes.failed[rows], theta)
-        return np.fmax(table, _IMPOSSIBLE)
+        return np.fmax(table, IMPOSSIBLE)
 
     @cached_property
     def peaks(self) -> Peaks:
         """Where the curves peak, by a parabola, under a wide prior so that every curve does."""
         low, high = self.span
         smooth, counts = self.families[0].smooth, self.nodes.counts
-        steps = int(np.clip((high - low) / self.width * (2 if smooth else 8) + 0.3183, 32, 400))
+        steps = int(np.clip((high - low) / self.width * 2 + 0.3183, 32, 400))
         x, step = np.linspace(low, high, steps, retstep=True)
         singles = self._singles(x)
         prior = -0.5 * ((x - x.mean()) / ((high - low) / 3)) ** 2
@@ -91,7 +93,9 @@ class GeneralLikelihood(Likelihood):
         seen = self._ages(near)[0][: len(sample)][sample.row_weights > 0]
         ends = np.array([seen.min(), seen.max()])
         guesses, widths = family.to_link(family.guess(ends)), _width(family, ends)
-        self._width = float(widths.min())
+        self._width = float(widths.min()) / (1 if family.smooth else _EDGE)
+        reach = widths[1] * (3 if family.link == "identity" else 1)
+        self._ceiling = float(guesses[1] + reach) if guesses[1] > guesses[0] else np.inf
         self._span = float((guesses - 5 * widths).min()), float((guesses + 5 * widths).max())
         self._fixed = None if model.n_effects else self._nodes(near)
         self._averaged: tuple[Classes, _Nodes] | None = None
@@ -127,11 +131,13 @@ class GeneralLikelihood(Likelihood):
         constant = terms.total(jacobian * terms.events)
         return _Nodes(time[example], failed[example], stratum[example], counts, constant)
 
-    def classes(self, shared: Floats, resolution: float, most: int) -> Classes:
+    def classes(self, shared: Floats, resolution: float, most: int, rough: bool = False) -> Classes:
         """Two numbers describe a sum of curves only roughly, so such units stay apart if few."""
         if self.terms.owner is not None and self.sample.unit is not None and self.size <= most:
             return Classes.exact(self.terms.weights)
-        return super().classes(shared, resolution, most)
+        if not self.model.family.smooth:
+            resolution /= _EDGE
+        return super().classes(shared, resolution, most, rough)
 
     def unit_peaks(self, shared: Floats) -> Peaks:
         """Where each unit's curve peaks."""
@@ -176,7 +182,7 @@ class GeneralLikelihood(Likelihood):
             constant = classes.average(nodes.constant)
             self._averaged = classes, replace(nodes, counts=counts, constant=constant)
         return GeneralCurves(
-            self.model.families(shared), self._averaged[1], self._span, self._width
+            self.model.families(shared), self._averaged[1], self._span, self._width, self._ceiling
         )
 
 
