@@ -11,6 +11,8 @@ from compound_survival.priors.likelihood.base import log_marginals
 from compound_survival.priors.mixture import Mixture
 from compound_survival.priors.search import Objective
 
+_STEP = 1e-5
+
 
 def gamma_marginal(likelihood: HazardLikelihood) -> Objective:
     """The marginal likelihood under a gamma prior, which has a closed form."""
@@ -69,22 +71,25 @@ def grid_marginal(
     span = min(seen.min(), level) - margin, max(seen.max(), level) + margin
     grid = Grid.around(anchors, spacings, span, 600, has_zero=False)
     gamma = model.family.link == "log"
-    last: dict[bytes, tuple[Floats, Floats]] = {}
-
-    def value(x: Floats) -> float:
-        if pooled:
-            return float(weights @ likelihood.curves(classes, x[2:])(x[:1])[:, 0])
-        if (key := x[2:].tobytes()) not in last:
-            last.clear()
-            last[key] = likelihood.curves(classes, x[2:]).table(grid)
-        table, top = last[key]
-        masses = Mixture.single(x[:1], x[1:2], gamma).masses(grid)
-        return float((log_marginals(masses, table, weights)[0] + top) @ weights)
 
     def objective(x: Floats) -> tuple[float, Floats]:
-        steps = 1e-5 * np.append([model.scale] * 2, np.ones(model.size))
-        centre = value(x)
-        changes = [value(x + step) - value(x - step) for step in np.diag(steps)]
-        return centre, np.array(changes) / (2 * steps)
+        curves = likelihood.curves(classes, x[2:])
+        points = np.vstack([np.zeros(2), np.eye(2), -np.eye(2)]) * (_STEP * model.scale) + x[:2]
+        if pooled:
+            values, at, posterior = (
+                weights @ curves(points[:, 0]),
+                x[:1],
+                np.ones((len(weights), 1)),
+            )
+        else:
+            (posterior, top), at = curves.table(grid), grid.x
+            masses = Mixture.single(points[:, 0], points[:, 1], gamma).masses(grid)
+            logs = log_marginals(masses, posterior, weights)
+            values = (logs + top) @ weights
+            posterior *= masses[0]
+            posterior *= np.exp(-logs[0])[:, None]
+        posterior *= weights[:, None]
+        own = (values[1:3] - values[3:]) / (2 * _STEP * model.scale)
+        return float(values[0]), np.append(own, likelihood.gradient(x[2:], classes, posterior, at))
 
     return objective, float(level)

@@ -1,10 +1,10 @@
 """The best fit with a one-component prior: gamma frailty, its normal twin, or one pooled θ."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from compound_survival.arrays import Floats, compact
+from compound_survival.arrays import Floats
 from compound_survival.families import HazardFamily
 from compound_survival.priors.likelihood import GeneralLikelihood, HazardLikelihood, Likelihood
 from compound_survival.priors.marginal import gamma_marginal, grid_marginal
@@ -60,45 +60,37 @@ def fit_reference(
     sample: Sample, model: Model, *, pooled: bool = False, penalised: bool = False
 ) -> Reference:
     """Maximise the likelihood or, if `penalised`, the posterior under mild priors."""
-    search = Search(model, pooled, penalised)
-    if isinstance(model.family, HazardFamily):
-        return _fit_hazard(sample, search)
-    return _fit_general(sample, search)
+    return _fit(sample, Search(model, pooled, penalised))
 
 
-def _fit_hazard(sample: Sample, search: Search) -> Reference:
-    likelihood, zero = HazardLikelihood(search.model, sample), np.zeros(search.model.size)
-    exposure = float(likelihood.terms.weights @ likelihood.exposure(zero))
-    if exposure <= 0:
-        raise ValueError("The rows hold no time at risk, so there is no rate to estimate.")
-    start = search.start(np.log(sample.n_failures / exposure))
-    covariance = search.rough_covariance(sample)
-    if (stride := len(sample) // _PILOT_ROWS) > 2:
+def _fit(sample: Sample, search: Search) -> Reference:
+    start, covariance = search.start(np.nan), search.rough_covariance(sample)
+    is_hazard = isinstance(search.model.family, HazardFamily)
+    if (stride := len(sample) // _PILOT_ROWS) > 2 and (is_hazard or search.model.n_effects):
         # A small share of the data gets near the answer, and learns the curvature, almost free.
-        keys = sample.unit_codes if sample.n_units > 200 * stride else np.arange(len(sample))
-        pilot = _thinned(sample, keys % stride == 0)
+        many = sample.n_units > 200 * stride
+        keys = sample.unit_codes if many else np.arange(len(sample))
+        pilot = sample.select(np.flatnonzero(keys % stride == 0))
         if pilot.n_failures >= 200:
-            rough = _fit_hazard(pilot, search)
-            start, covariance = rough.point, rough.covariance / stride
-            if sample.n_units <= 200 * stride:
-                covariance = covariance + search.rough_covariance(sample)
+            rough = _fit(pilot, search)
+            start, covariance = rough.point, rough.covariance / stride + (not many) * covariance
+    return (_fit_hazard if is_hazard else _fit_general)(sample, search, start, covariance)
+
+
+def _fit_hazard(sample: Sample, search: Search, start: Floats, covariance: Floats) -> Reference:
+    likelihood, zero = HazardLikelihood(search.model, sample), np.zeros(search.model.size)
+    if np.isnan(start[0]):
+        if not 0 < (rate := likelihood.pooled(zero)) < np.inf:
+            raise ValueError("The rows hold no time at risk, so there is no rate to estimate.")
+        start = search.start(np.log(rate))
     return Reference(
         likelihood, *search.maximise(gamma_marginal(likelihood), start, covariance, zero)
     )
 
 
-def _thinned(sample: Sample, kept: np.ndarray) -> Sample:
-    pilot = sample.take(np.flatnonzero(kept))
-    if pilot.unit is None or pilot.labels is None:
-        return pilot
-    codes, count = compact(pilot.unit)
-    return replace(pilot, unit=codes, labels=pilot.labels[:count])
-
-
-def _fit_general(sample: Sample, search: Search) -> Reference:
+def _fit_general(sample: Sample, search: Search, point: Floats, covariance: Floats) -> Reference:
     """A grid suits only shapes near those it was made for, so the search moves in stages."""
     model = search.model
-    point, covariance = search.start(np.nan), search.rough_covariance(sample)
     reach = np.where(np.arange(model.size) < model.n_shapes, 0.7, WIDEST)
     for _ in range(30):
         near = point[2:]

@@ -51,7 +51,7 @@ class Line:
             _rounded(reference.shared, 2 ** np.floor(np.log2(errors / 32))),
             direction * 2 ** _rounded(np.log2(reach), 0.25),
             covariance - error**2 * np.outer(direction, direction),
-            firsts**2 * min(1.0, error / 0.02) * bool(reference.likelihood.model.n_shapes),
+            firsts**2 * min(1.0, float(error) / 0.02) * bool(reference.likelihood.model.n_shapes),
         )
 
     def at(self, u: Floats) -> Floats:

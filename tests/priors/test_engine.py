@@ -158,3 +158,21 @@ def test_npmle_reports_a_true_bound_on_a_given_grid():
         masses *= (table / (table @ masses)[:, None]).mean(axis=0)
     assert 0 <= fit.log_likelihood_ - np.log(table @ masses).sum() < 0.05
     assert fit.params_["gap"] < 1e-5
+
+
+@pytest.mark.parametrize("n", [40, 300])
+def test_normal_regression_matches_a_mixed_model(n):
+    from statsmodels.formula.api import mixedlm
+
+    rng = np.random.default_rng(9)
+    fleet = simulate_fleet(families.LogNormal(0.5), stats.norm(3, 0.8), n, items=4, seed=rng)
+    fleet["load"] = rng.normal(20, 5, len(fleet))
+    fleet["duration"] *= np.exp(-0.05 * fleet["load"])
+    theirs = mixedlm("np.log(duration) ~ load", fleet, groups="unit").fit(reml=False)
+    ours = CompoundFitter("lognormal", "gamma").fit(
+        "duration", data=fleet, unit="unit", formula="load"
+    )
+    found = [*ours.coefficients_.loc["load", ["coef", "se(coef)"]], ours.params_["sigma"] ** 2]
+    assert_allclose(found, [theirs.params["load"], theirs.bse["load"], theirs.scale], rtol=0.01)
+    effects = [effect.item() for effect in theirs.random_effects.values()]
+    assert_allclose(ours.estimates_["estimate"] - ours.params_["prior_mean"], effects, atol=0.005)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, sparse
 
-from compound_survival.arrays import Bools, Floats, Ints, chunks, compact, one_of_each
+from compound_survival.arrays import Bools, Floats, Ints, chunks, compact, one_of_each, sum_by
 from compound_survival.families import Family
 from compound_survival.priors.classes import Classes, Peaks
 from compound_survival.priors.likelihood.base import Curves, Likelihood
@@ -14,18 +14,19 @@ from compound_survival.priors.model import Model, by_stratum
 from compound_survival.sample import Sample
 
 IMPOSSIBLE = -1e6  # Stands for the logarithm of zero.
-_EXACT_AGES = 512
+_EXACT_AGES, _STEP = 512, 1e-5
 _AGES_PER_WIDTH = 24
 _EDGE = 4  # A curve with an edge counts as this many times narrower.
 
 
 @dataclass(frozen=True, eq=False)
 class _Nodes:
-    """Ages at which to tabulate, and how often each counts for each owner."""
+    """Ages at which to tabulate, and how often each counts for each term and for each owner."""
 
     time: Floats
     failed: Bools
     stratum: Ints
+    by_term: sparse.csr_array
     counts: sparse.csr_array
     constant: Floats
 
@@ -42,9 +43,10 @@ class GeneralCurves(Curves):
 
     def __call__(self, x: Floats) -> Floats:
         """A table of classes × points on the link scale."""
-        return np.asarray(self.nodes.counts @ self._singles(x) + self.nodes.constant[:, None])
+        return np.asarray(self.nodes.counts @ self.singles(x) + self.nodes.constant[:, None])
 
-    def _singles(self, x: Floats) -> Floats:
+    def singles(self, x: Floats) -> Floats:
+        """A table of nodes × points on the link scale."""
         nodes, table = self.nodes, np.empty((len(self.nodes.time), len(x)))
         strata = by_stratum(nodes.stratum, len(self.families))
         with np.errstate(all="ignore"):
@@ -60,7 +62,7 @@ class GeneralCurves(Curves):
         smooth, counts = self.families[0].smooth, self.nodes.counts
         steps = int(np.clip((high - low) / self.width * 2 + 0.3183, 32, 400))
         x, step = np.linspace(low, high, steps, retstep=True)
-        singles = self._singles(x)
+        singles = self.singles(x)
         prior = -0.5 * ((x - x.mean()) / ((high - low) / 3)) ** 2
         position, curvature = np.empty((2, counts.shape[0]))
         for rows in chunks(counts.shape[0], steps):
@@ -98,7 +100,7 @@ class GeneralLikelihood(Likelihood):
         self._ceiling = float(guesses[1] + reach) if guesses[1] > guesses[0] else np.inf
         self._span = float((guesses - 5 * widths).min()), float((guesses + 5 * widths).max())
         self._fixed = None if model.n_effects else self._nodes(near)
-        self._averaged: tuple[Classes, _Nodes] | None = None
+        self._averaged: tuple[tuple[Classes, bytes], _Nodes] | None = None
 
     def _ages(self, shared: Floats) -> tuple[Floats, Floats]:
         """Each term's age without its covariates' effect, and the log Jacobian of that."""
@@ -110,26 +112,40 @@ class GeneralLikelihood(Likelihood):
         return self.model.family.remove_effect(time, effects)
 
     def _nodes(self, shared: Floats) -> _Nodes:
-        terms, family = self.terms, self.model.family
-        (time, jacobian), rows = self._ages(shared), np.arange(len(terms.time))
-        ages, copies = np.unique(time), terms.copies
-        if family.discrete or len(ages) <= _EXACT_AGES:
-            key = np.searchsorted(ages, time)
+        terms, (time, jacobian) = self.terms, self._ages(shared)
+        size, oldest, copies = len(time), time.max(), terms.copies
+        if self.model.family.discrete or not _are_many(time):
+            key, each = np.unique(time, return_inverse=True)[1], 1
         else:
-            step = self._width / _AGES_PER_WIDTH
-            place = (np.log(time / ages[-1]) if self._logged else time - ages[-1]) / step
-            key = np.floor(place).astype(np.int64)
-            copies = np.append(copies * (key + 1 - place), copies * (place - key))
-            key, rows = np.append(key, key + 1), np.tile(rows, 2)
-            time = ages[-1] * np.exp(key * step) if self._logged else ages[-1] + key * step
-        stratum = 0 * rows if terms.stratum is None else terms.stratum[rows]
-        failed = terms.events[rows] > 0
-        code, count = compact(stratum, failed, key)
+            step, each = self._width / _AGES_PER_WIDTH, 2
+            place = (np.log(time / oldest) if self._logged else time - oldest) / step
+            below = np.floor(place)
+            copies = np.column_stack(
+                [copies * (below + 1 - place), copies * (place - below)]
+            ).ravel()
+            key = (below.astype(np.int64)[:, None] + np.arange(2)).ravel()
+        stratum = np.zeros(size, dtype=int) if terms.stratum is None else terms.stratum
+        failed = terms.events > 0
+        code, count = compact((2 * stratum + failed).repeat(each), key)
         example = one_of_each(code, count)
-        shape = len(terms.weights), count
-        counts = sparse.csr_array((copies, (terms.owners(rows), code)), shape=shape)
-        constant = terms.total(jacobian * terms.events)
-        return _Nodes(time[example], failed[example], stratum[example], counts, constant)
+        if each == 1:
+            ages = time[example]
+        else:
+            ages = (
+                oldest * np.exp(key[example] * step)
+                if self._logged
+                else oldest + key[example] * step
+            )
+        by_term = sparse.csr_array((copies, code, np.arange(size + 1) * each), (size, count))
+        counts = by_term if terms.owner is None else self._owners @ by_term
+        constant, rows = terms.total(jacobian * terms.events), example // each
+        return _Nodes(ages, failed[rows], stratum[rows], by_term, counts, constant)
+
+    @cached_property
+    def _owners(self) -> sparse.csr_array:
+        size = len(self.terms.time)
+        entries = np.ones(size), (self.terms.owner, np.arange(size))
+        return sparse.csr_array(entries, (len(self.terms.weights), size))
 
     def classes(self, shared: Floats, resolution: float, most: int, rough: bool = False) -> Classes:
         """Two numbers describe a sum of curves only roughly, so such units stay apart if few."""
@@ -149,6 +165,26 @@ class GeneralLikelihood(Likelihood):
             position, failed = family.to_link(family.guess(time)), self.terms.events > 0
             width = _width(family, time) if family.discrete else np.full(len(time), self._width)
         return Peaks(position - self._span[1], width, failed)
+
+    def gradient(self, shared: Floats, classes: Classes, weights: Floats, x: Floats) -> Floats:
+        """The gradient in `shared` of Σ weights × curves at x. Effects need a class a unit."""
+        model, terms, curves = self.model, self.terms, self.curves(classes, shared)
+        pull, parts = curves.nodes.counts.T @ weights, [np.zeros(0)]
+        if model.n_shapes:
+            move = _STEP * (np.arange(model.size) < model.n_shapes)
+            up, down = (replace(curves, families=model.families(shared + s)) for s in (move, -move))
+            scores = np.vecdot(pull, up.singles(x) - down.singles(x)) / (2 * _STEP)
+            parts.append(sum_by(curves.nodes.stratum, scores, len(model.shares)))
+        if model.n_effects:
+            # An effect moves a term's curve along x.
+            step = _STEP * model.scale
+            slopes = (curves.singles(x + step) - curves.singles(x - step)) / (2 * step)
+            scores = np.empty(len(terms.time))
+            for rows in chunks(len(scores), len(x), 2**20):
+                owners = terms.owners(np.arange(len(scores))[rows])
+                scores[rows] = np.vecdot(curves.nodes.by_term[rows] @ slopes, weights[owners])
+            parts.append(model.effect_gradient(scores, terms.covariates, terms.stratum))
+        return np.concatenate(parts)
 
     def alone(self, shared: Floats) -> Floats:
         """Each unit's most likely θ. Without a failure, that is the best that θ can be."""
@@ -173,17 +209,22 @@ class GeneralLikelihood(Likelihood):
 
     def curves(self, classes: Classes, shared: Floats) -> GeneralCurves:
         """The average curve of each class."""
-        if self._averaged is None or self._averaged[0] is not classes or self._fixed is None:
+        key = classes, b"" if self._fixed else shared.tobytes()
+        if self._averaged is None or self._averaged[0] != key:
             nodes = self._fixed or self._nodes(shared)
             counts = nodes.counts
             if classes.peaks is not None:
                 owners = np.arange(len(classes.code))
                 counts = sparse.csr_array((classes.share, (classes.code, owners))) @ counts
             constant = classes.average(nodes.constant)
-            self._averaged = classes, replace(nodes, counts=counts, constant=constant)
+            self._averaged = key, replace(nodes, counts=counts, constant=constant)
         return GeneralCurves(
             self.model.families(shared), self._averaged[1], self._span, self._width, self._ceiling
         )
+
+
+def _are_many(ages: Floats) -> bool:
+    return any(len(np.unique(part)) > _EXACT_AGES for part in (ages[: 8 * _EXACT_AGES], ages))
 
 
 def _width(family: Family, time: Floats) -> Floats:
