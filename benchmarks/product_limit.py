@@ -1,17 +1,12 @@
-"""The product-limit method on simulated fleets: its regret in each family, and its speed.
+"""The product-limit method on simulated fleets: its regret in each family.
 
 Run ``python -m benchmarks.product_limit --help`` from the repository's root.
 """
 
 import argparse
-import time
-import tracemalloc
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from lifelines import KaplanMeierFitter
 from scipy import stats
 
 from benchmarks.scenarios import PRIORS
@@ -35,15 +30,6 @@ DESIGNS = {
     "40% censored, at one age": stats.uniform(0.6, 1e-12),
     "99% censored, at random ages": stats.uniform(0, 0.02),
 }
-TIMED = [
-    families.Exponential(),
-    families.Weibull(2),
-    families.Gompertz(0.5),
-    families.Pareto(1),
-    families.Gamma(3),
-    families.Normal(1),
-    families.LogNormal(1),
-]
 
 
 def censored_fleet(case: tuple, design: str, n: int, seed: list[int]) -> pd.DataFrame:
@@ -79,61 +65,12 @@ def accuracy(samples: int, seed: int) -> None:
         print(markdown(table, "Fleet"))
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """The least CPU time of three runs."""
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def megabytes(work: Callable[[], object]) -> float:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-def speed(n: int, seed: int) -> None:
-    def estimate(family: families.Family, fleet: pd.DataFrame, **options: str) -> pd.DataFrame:
-        fitter = CompoundFitter(family, "product-limit")
-        return fitter.fit("duration", "failed", data=fleet, **options).estimates_
-
-    rng, rows, kaplan_meier = np.random.default_rng(seed), {}, None
-    full = {"entry": "entry", "weights": "weight", "weight_type": "sampling"}
-    for family in TIMED:
-        ends = 1 + rng.exponential(2.5, n)
-        fleet = simulation.simulate_fleet(family, RATES[0], n, censoring=ends, seed=rng)
-        fleet["entry"] = fleet["duration"] - fleet["duration"].abs() * rng.uniform(0.5, 1, n)
-        fleet["weight"] = rng.uniform(0.5, 2, n)
-        if kaplan_meier is None:
-            kaplan_meier = seconds(
-                partial(KaplanMeierFitter().fit, fleet["duration"], fleet["failed"])
-            )
-        plain, weighted = partial(estimate, family, fleet), partial(estimate, family, fleet, **full)
-        rows[family.name] = {
-            "KM fits": seconds(plain) / kaplan_meier,
-            "KM fits, with weights and entry": seconds(weighted) / kaplan_meier,
-            "peak MB, with weights and entry": megabytes(weighted),
-        }
-    print(f"## {n:,} untied rows; one plain Kaplan-Meier fit takes {kaplan_meier:.2f} s\n")
-    print(markdown(pd.DataFrame(rows).T, "Family"))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["accuracy", "speed"])
     parser.add_argument("--samples", type=int, default=50, help="fleets in each accuracy cell")
-    parser.add_argument("--rows", type=int, default=1_000_000, help="rows to time")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    if args.part == "accuracy":
-        accuracy(args.samples, args.seed)
-    else:
-        speed(args.rows, args.seed)
+    accuracy(args.samples, args.seed)
 
 
 if __name__ == "__main__":

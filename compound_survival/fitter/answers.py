@@ -92,8 +92,9 @@ class AnswersMixin(FitterState):
         horizons
             One or more times ahead, over which every item keeps running.
         after_failure
-            An item is ``"lost"``, ``"replaced"`` by a new one of its unit, or ``"repaired"`` as
-            it was. The default is ``"lost"`` for lifetimes and otherwise ``"repaired"``.
+            An item is ``"lost"``, ``"replaced"`` by a new one, or ``"repaired"`` as it was. The
+            default is ``"lost"`` for lifetimes and otherwise ``"repaired"``. A replacement
+            belongs to the same unit, but where each unit is one item, it is a new unit.
         in_service
             True for each fitted row, or each machine of a repair log, that is still running. By
             default the censored rows are, and all the machines.
@@ -305,4 +306,10 @@ class AnswersMixin(FitterState):
         if after != "lost" and fit.rule.family.negative:
             name = fit.rule.family.name
             raise ValueError(f'The {name} family allows negative lives, so items must be "lost".')
-        return Question(times, after, cumulative, self.alpha)
+        return Question(
+            times,
+            after,
+            cumulative,
+            self.alpha,
+            fit.sample.one_lifetime_each and fit.sample.copies.max() == 1,
+        )

@@ -34,7 +34,7 @@ class CompoundFitter(SequenceMixin, ResultsMixin, AnswersMixin, ComparingMixin, 
         A name such as ``"exponential"``, or an object such as ``families.Weibull(shape=2)``. A
         shape that is not given is estimated. The default is the exponential for counts. For
         lifetimes it is the Weibull, or a flexible baseline where the data clearly reject that.
-        For a repair log, a hint of misfit is enough.
+        For a repair log, a hint of a large misfit is enough.
     method
         A name such as ``"product-limit"``, or an object from `methods`.
     bounds

@@ -47,7 +47,7 @@ def fit_rule(
     if family is None and isinstance(rule, BayesRule):
         adequacy = check_hazard(rule.central)
         # A log's forecasts soon pass the ages seen, where a wrong power law runs away.
-        if adequacy and (adequacy.doubted if sample.kind == "history" else adequacy.rejected):
+        if adequacy and (adequacy.rejected or (adequacy.doubted and sample.kind == "history")):
             return fit_rule(sample, Flexible(), method, bounds, reference_age)
     return prepared, rule
 

@@ -16,6 +16,7 @@ from compound_survival.sample import Sample
 
 _CLEAR, _HINT = 0.002, 0.05
 _NOTICEABLE = 0.05  # With enough data, every family is rejected by some trifle.
+_LARGE = 0.12
 _PEOPLE = ("weibull", "rayleigh", "gompertz", "pareto")
 _PARTS = 12  # Expected failures are integrated in this many steps a band.
 
@@ -39,8 +40,8 @@ class Adequacy(NamedTuple):
 
     @property
     def doubted(self) -> bool:
-        """Whether there is a hint of a misfit that is large enough to matter."""
-        return self.p_value < _HINT and self.misfit > _NOTICEABLE
+        """Whether there is at least a hint of a large misfit."""
+        return self.p_value < _HINT and self.misfit > _LARGE
 
     def verdict(self, family: Family) -> str:
         """The result in a sentence."""
@@ -55,7 +56,7 @@ class Adequacy(NamedTuple):
         if self.doubted:
             return f"The {name} family may not fit, but the evidence against it is weak ({chance})."
         if self.p_value < _HINT:
-            return f"The {name} family fits to within about {_NOTICEABLE:.0%} in the hazard."
+            return f"The {name} family fits to within about {max(self.misfit, 0.01):.0%} in the hazard."
         return f"The {name} family fits: failures come at the ages that it expects ({chance})."
 
 

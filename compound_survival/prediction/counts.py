@@ -17,9 +17,18 @@ _RENEWAL_STEPS, _FIRST_STEPS = 96, 12
 
 
 def count_moments(
-    model: Model, shared: Floats, theta: Floats, nodes: Items, horizons: Floats, after: AfterFailure
+    model: Model,
+    shared: Floats,
+    theta: Floats,
+    nodes: Items,
+    horizons: Floats,
+    after: AfterFailure,
+    stock: Floats | None = None,
 ) -> Iterator[tuple[Floats, Floats]]:
-    """For each horizon, the mean and variance of the count, as nodes × grid points."""
+    """For each horizon, the mean and variance of the count, as nodes × grid points.
+
+    A replacement has its item's θ, unless it is drawn from a `stock` of masses on the grid.
+    """
     effects = model.effects(shared, nodes.covariates, nodes.stratum)
 
     def hazard(start: Floats | None, stop: Floats, rows: Ints | slice) -> Floats:
@@ -35,7 +44,14 @@ def count_moments(
         )
         example = one_of_each(kind, count)
         step = horizons.max() / _RENEWAL_STEPS
-        renewals = _renewal_moments(lambda t: hazard(None, np.full(count, t), example), step)
+
+        def from_new(age: float) -> Floats:
+            own = hazard(None, np.full(count, age), example)
+            if stock is None:
+                return own
+            return np.asarray(-np.log1p(np.maximum(np.expm1(-own) @ stock, 1e-15 - 1))[:, None])
+
+        renewals = _renewal_moments(from_new, step)
     for horizon in horizons:
         window = np.full(len(nodes), horizon)
         if nodes.limit is not None:

@@ -26,12 +26,13 @@ _EXACT_ITEMS, _FEW_UNITS = 300, 200
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """What to forecast. Horizons increase."""
+    """What to forecast. Horizons increase, and replacements may be `new_units`."""
 
     horizons: Floats
     after_failure: AfterFailure
     cumulative: bool
     alpha: float
+    new_units: bool
 
 
 class Group:
@@ -52,8 +53,11 @@ class Group:
     def tables(self, scenario: Scenario) -> Iterator[tuple[Floats, Floats]]:
         """The mean and variance of one item's count in each period, as nodes × grid points."""
         question, earlier = self.question, np.zeros(1)
+        stock = scenario.masses.mean(axis=0) if question.new_units else None
         arguments = self.posterior.theta, self.nodes, question.horizons, question.after_failure
-        for mean, variance in count_moments(self.posterior.model, scenario.shared, *arguments):
+        for mean, variance in count_moments(
+            self.posterior.model, scenario.shared, *arguments, stock
+        ):
             if not question.cumulative:
                 dispersion = variance / np.maximum(mean, TINY)
                 mean, earlier = np.maximum(mean - earlier, 0.0), mean

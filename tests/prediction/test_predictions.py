@@ -227,3 +227,11 @@ def test_the_cylinders_backtest_holds_the_real_count(public):
     row = fit.backtest(365, cut_age=1400).iloc[0]
     assert row["lower"] <= row["observed"] == 69 <= row["upper"]
     assert fit.cumulative_hazard_at_times(1400).item() == pytest.approx(137 / 120, rel=0.08)
+
+
+def test_a_defective_item_is_replaced_from_stock_and_not_by_its_twin():
+    fleet = simulate_fleet("exponential", [0, 20], 5000, masses=[0.9, 0.1], censoring=1.0, seed=9)
+    fit = CompoundFitter("exponential").fit("duration", "failed", data=fleet)
+    share, launch = fleet["failed"].mean(), pd.DataFrame({"age": [0], "count": [1000]})
+    expected = fit.forecast(1, items=launch, after_failure="replaced")["expected"].item()
+    assert expected == pytest.approx(1000 * share / (1 - share), rel=0.03)
