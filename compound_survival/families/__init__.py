@@ -1,7 +1,5 @@
 """Lifetime distributions: likelihoods, sufficient statistics and sampling."""
 
-import re
-
 from compound_survival.families.base import Family
 from compound_survival.families.bivariate import Bivariate, PoissonNormal
 from compound_survival.families.counts import Geometric, NegativeBinomial, Poisson
@@ -20,6 +18,7 @@ from compound_survival.families.location import GammaLocation, UniformShift
 from compound_survival.families.normal import LogNormal, Normal
 from compound_survival.families.power_series import PowerSeries
 from compound_survival.families.uniform import Uniform
+from compound_survival.names import by_name
 
 __all__ = [
     "Bivariate",
@@ -47,16 +46,8 @@ __all__ = [
 
 
 def resolve(family: str | Family) -> Family:
-    """The family that a name stands for. Case, hyphens and spaces do not matter."""
+    """The family that a name stands for."""
     if isinstance(family, Family):
         return family
-    classes = [globals()[name] for name in __all__]
-    named = {kind.name: kind for kind in classes if kind.name != Family.name}
-    for name, kind in named.items():
-        if re.sub(r"[\W_]", "", name) == re.sub(r"[\W_]", "", str(family)).lower():
-            chosen: Family = kind()
-            return chosen
-    raise ValueError(
-        f"family={family!r} is unknown; use an object such as families.Weibull(), or one of "
-        f"{', '.join(named)}."
-    )
+    chosen: Family = by_name(family, "family", "families", map(globals().get, __all__))
+    return chosen

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from compound_survival import families, methods
-from compound_survival.fitter.answers import AnswersMixin
 from compound_survival.fitter.comparing import ComparingMixin
+from compound_survival.fitter.deciding import DecidingMixin
 from compound_survival.fitter.fit import Settings
+from compound_survival.fitter.forecasting import ForecastingMixin
 from compound_survival.fitter.plotting import PlottingMixin
 from compound_survival.fitter.results import ResultsMixin
 from compound_survival.fitter.sequence import SequenceMixin
@@ -25,7 +26,9 @@ from compound_survival.sample import (
 )
 
 
-class CompoundFitter(SequenceMixin, ResultsMixin, AnswersMixin, ComparingMixin, PlottingMixin):
+class CompoundFitter(
+    SequenceMixin, ResultsMixin, ForecastingMixin, DecidingMixin, ComparingMixin, PlottingMixin
+):
     """Estimate each unit's own parameter, by borrowing strength from the other units.
 
     Parameters

@@ -108,10 +108,17 @@ class Fit:
 
     @cached_property
     def pooled(self) -> float:
-        """The one θ that fits all units best, at the fitted shape and effects."""
-        likelihood, shared = self._likelihood
-        if not self.rule.family.smooth:
-            return float(np.average(self.rule.estimates, weights=self.sample.unit_weights))
+        """The θ of the fleet as a whole, in which units count by their exposure."""
+        (likelihood, shared), sample = self._likelihood, self.sample
+        family = likelihood.model.family
+        if not family.smooth:
+            return float(np.average(self.rule.estimates, weights=sample.unit_weights))
+        if isinstance(family, HazardFamily) and (
+            len(shared) or not isinstance(family, Exponential)
+        ):
+            # The likelihood would weigh units by H, which under wear-out is all in the oldest.
+            exposure = sample.unit_weights * sample.by_unit(sample.at_risk)
+            return float(np.average(self.rule.estimates, weights=exposure))
         return likelihood.pooled(shared)
 
     @property

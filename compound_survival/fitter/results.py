@@ -35,7 +35,7 @@ class ResultsMixin(FitterState):
 
     @property
     def pooled_(self) -> float:
-        """The one parameter that fits all units best, at the fitted shape."""
+        """The parameter of the fleet as a whole. In a rate, units count by their exposure."""
         return self._fit.pooled
 
     @property

@@ -1,7 +1,5 @@
 """Rules that turn a sample and a family into estimates or decisions."""
 
-import re
-
 from compound_survival.methods.auto import Auto
 from compound_survival.methods.base import Method, Rule
 from compound_survival.methods.fox import (
@@ -17,6 +15,7 @@ from compound_survival.methods.known_censoring import DividedDifference, KnownCe
 from compound_survival.methods.local import ProductLimit
 from compound_survival.methods.npmle import NPMLE
 from compound_survival.methods.parametric import GammaFrailty, Pooled
+from compound_survival.names import by_name
 
 __all__ = [
     "NPMLE",
@@ -39,20 +38,8 @@ __all__ = [
 
 
 def resolve(method: str | Method) -> Method:
-    """The method that a name stands for. Case, hyphens and spaces do not matter."""
+    """The method that a name stands for."""
     if isinstance(method, Method):
         return method
-    classes = [globals()[name] for name in __all__]
-    named = {kind.name: kind for kind in classes if issubclass(kind, Method) and kind is not Method}
-    for name, kind in named.items():
-        if re.sub(r"[\W_]", "", name) == re.sub(r"[\W_]", "", str(method)).lower():
-            try:
-                chosen: Method = kind()
-            except TypeError:
-                raise ValueError(
-                    f"method={name!r} needs settings; pass methods.{kind.__name__}(...)."
-                ) from None
-            return chosen
-    raise ValueError(
-        f"method={method!r} is unknown; use an object from methods, or one of {', '.join(named)}."
-    )
+    chosen: Method = by_name(method, "method", "methods", map(globals().get, __all__))
+    return chosen

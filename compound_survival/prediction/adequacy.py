@@ -47,6 +47,7 @@ class Adequacy(NamedTuple):
         """The result in a sentence."""
         name = family.name.capitalize() if family.name in _PEOPLE else family.name
         chance = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
+        chance = "p > 0.5" if self.p_value > 0.5 else chance
         if self.rejected:
             remedy = "Strata or covariates" if name == "flexible" else "The flexible family"
             return (
@@ -56,7 +57,8 @@ class Adequacy(NamedTuple):
         if self.doubted:
             return f"The {name} family may not fit, but the evidence against it is weak ({chance})."
         if self.p_value < _HINT:
-            return f"The {name} family fits to within about {max(self.misfit, 0.01):.0%} in the hazard."
+            misfit = max(self.misfit, 0.01)
+            return f"The {name} family fits to within about {misfit:.0%} in the hazard."
         return f"The {name} family fits: failures come at the ages that it expects ({chance})."
 
 

@@ -23,14 +23,8 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
     """The Kaplan-Meier estimator, with all n delete-one curves from one fit.
 
     It has everything of lifelines' ``KaplanMeierFitter``, and adds jackknife pseudo-values and
-    kernel smoothers. One value for each row takes O(n log n) time and O(n) memory.
-
-    Parameters
-    ----------
-    alpha
-        The tail probability of the confidence intervals.
-    label
-        The name of the curve.
+    kernel smoothers. One value for each row takes O(n log n) time and O(n) memory. The constructor
+    takes lifelines' ``alpha`` and ``label``.
 
     Examples
     --------

@@ -138,3 +138,11 @@ def test_a_new_outlier_is_not_pulled_back_by_units_that_are_alike():
     fit = CompoundFitter().fit_counts("events", "exposure", data=fleet)
     new = fit.predict_counts([20_000, 0], [1000, 0])
     assert new["estimate"].tolist() == pytest.approx([20, fit.pooled_], rel=0.03)
+
+
+def test_relative_risks_average_one_over_the_exposure():
+    fleet = simulate_fleet(families.Weibull(3.0), stats.lognorm(1.5), 30, items=20, seed=6)
+    table = CompoundFitter().fit("duration", data=fleet, unit="unit").estimates_
+    assert np.average(table["relative_risk"], weights=table["exposure"]) == pytest.approx(1)
+    table = CompoundFitter("exponential").fit("duration", data=fleet, unit="unit").estimates_
+    assert_allclose(table["estimate"] / table["relative_risk"], 600 / fleet["duration"].sum())

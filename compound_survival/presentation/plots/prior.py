@@ -25,7 +25,7 @@ def draw_prior(ax: "Axes", prior: pd.DataFrame, pooled: float, family: Family) -
     never = (atoms == 0) & (family.link == "log")
     share, atoms, mass = mass[never].sum(), atoms[~never], mass[~never]
     heavy = mass > 1e-6
-    stems = heavy.sum() <= _MOST_STEMS
+    stems = len(atoms) <= _MOST_STEMS
     ends = atoms[heavy] if stems else weighted_quantile(atoms, mass, np.array([_TAIL, 1 - _TAIL]))
     logarithmic = style.is_wide(ends, family)
     limits = style.fit_axis(ax, "x", np.append(ends, pooled), logarithmic)

@@ -1,4 +1,4 @@
-"""The questions that an engineer asks of a fit: how long, how many, and which."""
+"""How long items have left, and how many will fail."""
 
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -8,7 +8,7 @@ import pandas as pd
 
 from compound_survival.arrays import Floats, weighted_quantile
 from compound_survival.fitter.state import FitterState
-from compound_survival.prediction import flags, life
+from compound_survival.prediction import life
 from compound_survival.prediction.backtest import cut_sample
 from compound_survival.prediction.counts import AfterFailure
 from compound_survival.prediction.forecast import (
@@ -21,7 +21,7 @@ from compound_survival.prediction.moments import Question
 from compound_survival.sample import Column, read_times
 
 
-class AnswersMixin(FitterState):
+class ForecastingMixin(FitterState):
     """Predictions average over the posterior. They never plug an estimate in."""
 
     def predict_survival_function(self, times: Column, units: Any = None) -> pd.DataFrame:
@@ -206,67 +206,6 @@ class AnswersMixin(FitterState):
             fit.settings.fit(cut.sample).bayes("a backtest"), cut.roster, question
         )
         return table.assign(observed=cut.observed(question.horizons))
-
-    def flag(
-        self, *, estimate: float | None = None, relative_risk: float | None = None, fdr: float = 0.1
-    ) -> pd.DataFrame:
-        """The units that are worse than a threshold, with the false discovery rate held.
-
-        Parameters
-        ----------
-        estimate, relative_risk
-            The threshold, on either scale. By default it is the pooled estimate.
-        fdr
-            The greatest expected share of the flagged units that are not in fact worse.
-
-        Returns
-        -------
-        DataFrame
-            The flagged rows of ``estimates_``, likeliest first, with the ``probability`` that
-            each is worse.
-        """
-        fit = self._fit
-        posterior = fit.bayes("flagging").uncertain
-        if not 0 < read_times(fdr, "fdr").item() < 1:
-            raise ValueError(f"fdr must be between 0 and 1, not {fdr!r}.")
-        if estimate is not None and relative_risk is not None:
-            raise ValueError("Give estimate or relative_risk, not both.")
-        if relative_risk is not None and not fit.has_rates:
-            raise ValueError(
-                f"The {fit.rule.family.name} family has no relative risk; use estimate."
-            )
-        if estimate is None:
-            ratio = (
-                1.0 if relative_risk is None else read_times(relative_risk, "relative_risk").item()
-            )
-            estimate = ratio * fit.pooled
-        threshold = read_times(estimate, "estimate", negative=True).item()
-        rows, chances = flags.discoveries(posterior, threshold, fdr)
-        return self.estimates_.iloc[rows].assign(probability=chances)
-
-    def rank(self) -> pd.DataFrame:
-        """``estimates_`` in order of ``expected_rank``, worst first.
-
-        A unit with little data stays near the middle, however high its estimate.
-        """
-        ranks = flags.expected_ranks(self._fit.bayes("a ranking").posterior)
-        order = np.argsort(ranks, kind="stable")
-        return self.estimates_.iloc[order].assign(expected_rank=ranks[order])
-
-    def decide(self, threshold: float) -> pd.DataFrame:
-        """Fox's compound test of θ ≤ threshold under linear loss, from the posterior.
-
-        Returns
-        -------
-        DataFrame
-            ``estimate``, the ``probability`` that θ is above the threshold, and the decision
-            ``above``, which is true where the estimate is.
-        """
-        rule = self._fit.bayes("this decision")
-        threshold = read_times(threshold, "threshold", negative=True).item()
-        chances = rule.uncertain.expect(rule.uncertain.beyond(threshold))
-        table = {"estimate": rule.estimates, "probability": chances}
-        return pd.DataFrame(table | {"above": rule.estimates > threshold}, self._sample.unit_index)
 
     def _one_time(self, value: Any, name: str) -> float:
         times = self._times(value, name, ages=False)
