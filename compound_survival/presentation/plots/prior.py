@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import weighted_quantile
 from compound_survival.families import Family
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY
@@ -26,7 +25,9 @@ def draw_prior(ax: "Axes", prior: pd.DataFrame, pooled: float, family: Family) -
     share, atoms, mass = mass[never].sum(), atoms[~never], mass[~never]
     heavy = mass > 1e-6
     stems = len(atoms) <= _MOST_STEMS
-    ends = atoms[heavy] if stems else weighted_quantile(atoms, mass, np.array([_TAIL, 1 - _TAIL]))
+    # Each atom of a histogram is spread as far as its neighbours.
+    first, last = np.searchsorted(np.cumsum(mass), mass.sum() * np.array([_TAIL, 1 - _TAIL]))
+    ends = atoms[heavy] if stems else atoms.take([first - 1, last + 1], mode="clip")
     logarithmic = style.is_wide(ends, family)
     limits = style.fit_axis(ax, "x", np.append(ends, pooled), logarithmic)
     if stems:
