@@ -1,0 +1,1 @@
+"""Long simulations and timings. Run each from the repository's root, with ``python -m``."""
