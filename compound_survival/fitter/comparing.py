@@ -15,7 +15,7 @@ from compound_survival.prediction import life
 from compound_survival.prediction.adequacy import check_curve, check_hazard
 from compound_survival.prediction.comparison import Comparison, compare, default_times
 from compound_survival.prediction.fleet import first_failures
-from compound_survival.prediction.items import new_items
+from compound_survival.prediction.listed import new_items
 from compound_survival.prediction.unit_curves import survival_by_unit
 from compound_survival.sample import Column
 
@@ -74,7 +74,10 @@ class ComparingMixin(FitterState):
         fit = self._fit
         rule = fit.bayes("a unit's survival curve")
         fit.require_ages("Kaplan-Meier")
-        sample, roster = first_failures(fit.data), new_items(fit.sample, units)
+        sample, roster = (
+            first_failures(fit.data),
+            new_items(fit.sample, units, rule.family.negative),
+        )
         ages = np.unique(default_times(sample) if times is None else self._times(times))
         check_table_size(sample.n_units, 4 * len(ages), "ask for fewer times")
         ours = life.survival_curves(rule, roster, ages).to_numpy().T

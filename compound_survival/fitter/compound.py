@@ -214,7 +214,8 @@ class CompoundFitter(
         Parameters
         ----------
         ages
-            The machine's age at each row.
+            The machine's age at each row. Where `end` holds ages, a machine that never failed has
+            one row with this left blank.
         failures
             The number of failures at that age. By default 1, and 0 on rows that `end` marks.
         unit

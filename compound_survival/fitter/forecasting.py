@@ -16,7 +16,8 @@ from compound_survival.prediction.forecast import (
     forecast_fleet,
     forecast_units,
 )
-from compound_survival.prediction.items import Roster, aligned, new_items, other_items, own_items
+from compound_survival.prediction.items import Roster, aligned, own_items
+from compound_survival.prediction.listed import new_items, other_items
 from compound_survival.prediction.moments import Question
 from compound_survival.sample import Column, read_times
 
@@ -36,7 +37,8 @@ class ForecastingMixin(FitterState):
             gets the prior. For other covariates, pass a DataFrame as for `forecast`'s ``items``.
         """
         rule = self._fit.bayes("a unit's survival curve")
-        return life.survival_curves(rule, new_items(self._sample, units), self._times(times))
+        roster = new_items(self._sample, units, rule.family.negative)
+        return life.survival_curves(rule, roster, self._times(times))
 
     def remaining_life(
         self,
@@ -70,7 +72,7 @@ class ForecastingMixin(FitterState):
         if ((levels <= 0) | (levels >= 1)).any():
             raise ValueError(f"p must hold survival probabilities between 0 and 1, not {p!r}.")
         ahead = None if horizon is None else self._one_time(horizon, "horizon")
-        roster = self._roster(in_service, items, worn=self._sample.kind == "lifetimes")
+        roster = self._roster(in_service, items, "lost")
         return life.remaining_life(rule, roster, ahead, levels)
 
     def forecast(
@@ -97,7 +99,8 @@ class ForecastingMixin(FitterState):
             belongs to the same unit, but where each unit is one item, it is a new unit.
         in_service
             True for each fitted row, or each machine of a repair log, that is still running. By
-            default the censored rows are, and all the machines.
+            default the censored rows are, and all the machines. With ``"replaced"``, a failed row
+            that is in service stands for its new replacement.
         by
             ``"unit"`` gives each unit its own rows.
         items
@@ -123,8 +126,7 @@ class ForecastingMixin(FitterState):
         question = self._question(horizons, after_failure, cumulative)
         if by not in (None, "unit", sample.unit_index.name):
             raise ValueError(f'by must be None or "unit", not {by!r}.')
-        worn = sample.kind == "lifetimes" and question.after_failure != "repaired"
-        roster = self._roster(in_service, items, worn)
+        roster = self._roster(in_service, items, question.after_failure)
         if exposure is not None and (sample.kind != "counts" or items is not None):
             raise ValueError(
                 "exposure is for the rows of a fit to totals; other items each count 1."
@@ -213,20 +215,21 @@ class ForecastingMixin(FitterState):
             raise ValueError(f"{name} must be one positive time, not {value!r}.")
         return float(times[0])
 
-    def _roster(self, in_service: Column, items: Any, worn: bool) -> Roster:
+    def _roster(self, in_service: Column, items: Any, after: str) -> Roster:
         sample, family = self._sample, self._fit.rule.family
         if family.discrete and sample.kind != "counts":
             raise ValueError(f"The {family.name} family describes counts, which have no life left.")
         if items is None:
-            roster = own_items(sample, in_service)
+            roster = own_items(sample, in_service, renewed=after == "replaced")
         elif in_service is None:
+            worn = sample.kind == "lifetimes" and after != "repaired"
             roster = other_items(sample, items, family.negative, self._fit.settings.time_unit, worn)
         else:
             raise ValueError("Give in_service or items, not both.")
         if not len(roster.known) and roster.strangers is None:
             raise ValueError(
-                "No item is in service. By default the censored rows are; pass in_service, or the "
-                "ages of running items as items."
+                "No item is in service. By default the censored rows are; say which rows are "
+                "with in_service."
             )
         return roster
 
@@ -245,10 +248,4 @@ class ForecastingMixin(FitterState):
         if after != "lost" and fit.rule.family.negative:
             name = fit.rule.family.name
             raise ValueError(f'The {name} family allows negative lives, so items must be "lost".')
-        return Question(
-            times,
-            after,
-            cumulative,
-            self.alpha,
-            fit.sample.one_lifetime_each and fit.sample.copies.max() == 1,
-        )
+        return Question(times, after, cumulative, self.alpha, fit.sample.one_item_each)

@@ -8,7 +8,7 @@ import numpy as np
 
 from compound_survival.arrays import Ints
 from compound_survival.prediction.fleet import first_failures
-from compound_survival.prediction.items import new_items
+from compound_survival.prediction.listed import new_items
 from compound_survival.presentation.plots import Fitted, curves, prior, style
 from compound_survival.presentation.plots import units as unit_plots
 from compound_survival.presentation.report import look_ahead, render
@@ -120,7 +120,7 @@ class PlottingMixin:
         **options
             Arguments of `forecast`, other than ``by`` and ``cumulative``.
         """
-        table = self.forecast(curves.fan_horizons(horizon), **options)
+        table = self.forecast(curves.fan_horizons(self._one_time(horizon, "horizon")), **options)
         return curves.draw_forecast(style.axes(ax), table, self.alpha)
 
     def to_html(
@@ -153,6 +153,7 @@ class PlottingMixin:
         time_unit = time_unit or self._fit.settings.time_unit
         unit = named_unit(time_unit) if time_unit else None
         span = read_span(horizon, "horizon", unit) if isinstance(horizon, str) else horizon
+        span = None if span is None else self._one_time(span, "horizon")
         outlook = look_ahead(self, span, unit, options)
         page = render(self, title or self.label or "Reliability report", unit, outlook)
         if path is None:

@@ -11,7 +11,7 @@ from compound_survival.methods.bayes import BayesRule
 from compound_survival.presentation import parameters
 from compound_survival.presentation.summary import Summary, as_html, as_text, summarise
 from compound_survival.product_limit import DeleteOneKaplanMeierFitter
-from compound_survival.sample import Column, Sample, read_counts, read_lifetimes
+from compound_survival.sample import Column, Sample, read_counts, read_history, read_lifetimes
 
 
 class ResultsMixin(FitterState):
@@ -122,7 +122,16 @@ class ResultsMixin(FitterState):
             The columns of ``estimates_``.
         """
         options = self._new_rows({"negative": self.family_.negative, **columns})
-        return self._predict(read_lifetimes(durations, event_observed, **options))
+        data = read_lifetimes(durations, event_observed, **options)
+        if self._sample.kind == "history" and data.entry is None and not data.one_lifetime_each:
+            raise ValueError("The fit is to a repair log, so new machines go to predict_history.")
+        return self._predict(data)
+
+    def predict_history(
+        self, ages: Column, failures: Column = None, **columns: Any
+    ) -> pd.DataFrame:
+        """Estimates for new machines from their repair log, with arguments as in `fit_history`."""
+        return self._predict(read_history(ages, failures, **self._new_rows(columns)))
 
     def predict_counts(
         self, events: Column, exposure: Column = None, **columns: Any

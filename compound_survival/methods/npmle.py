@@ -102,7 +102,7 @@ def _default_grid(
     span = span_of([curves], weights, levels, scale / 4, family, limits)
     if family.link == "log":
         span = max(min(span[0], level - 7), limits[0]), min(max(span[1], level + 4), limits[1])
-    span = span[0], max(min(span[1], curves.ceiling), span[0] + width.min())
+    span = span[0], min(span[1], max(curves.ceiling, span[0] + width.min()))
     pooled, has_zero = (levels, float(width.min())), can_be_zero(family, limits)
     x = grid_for([curves], weights, 0 * levels, pooled, span, False, 700, fineness=16).x
     usual = len(x)

@@ -38,6 +38,8 @@ class Cut:
 
 def cut_sample(sample: Sample, age: float | None, back: float | None, end: Floats | None) -> Cut:
     """Cut every row at an `age`, or a time `back` from the `end` of its observation."""
+    if sample.time.min() < 0:
+        raise ValueError("A backtest follows items from age zero, and some durations are negative.")
     end = _ends(sample) if end is None else end
     cut = np.full(len(sample), age) if back is None else end - back
     start = np.zeros(len(sample)) if sample.entry is None else sample.entry
@@ -54,7 +56,7 @@ def cut_sample(sample: Sample, age: float | None, back: float | None, end: Float
     if sample.kind == "history" or sample.links[0].any():
         # Later rows of an item that was in service are its later life.
         watched = np.bincount(sample.unit_codes, waiting, sample.n_units) > 0
-        waiting |= watched[sample.unit_codes] & sample.links[1]
+        waiting |= watched[sample.unit_codes] & sample.links[1] & (cut > 0)
     later = waiting & (sample.time > cut)
     roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], 1e300)))
     return Cut(earlier, roster, (sample.time - cut)[later], (sample.events * sample.weights)[later])

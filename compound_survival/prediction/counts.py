@@ -1,6 +1,7 @@
 """How many times one item of known θ fails ahead, by what happens to it when it does."""
 
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
@@ -43,15 +44,14 @@ def count_moments(
             strata, np.rint(0 * strata if effects is None else 20 * effects / model.scale)
         )
         example = one_of_each(kind, count)
-        step = horizons.max() / _RENEWAL_STEPS
 
-        def from_new(age: float) -> Floats:
-            own = hazard(None, np.full(count, age), example)
-            if stock is None:
-                return own
-            return np.asarray(-np.log1p(np.maximum(np.expm1(-own) @ stock, 1e-15 - 1))[:, None])
+        def from_new(ages: Floats) -> Floats:
+            own = hazard(None, ages.repeat(count), np.tile(example, len(ages)))
+            if stock is not None:
+                own = -np.log1p(np.maximum(np.expm1(-own) @ stock, 1e-15 - 1))
+            return own.reshape(len(ages), count, -1)
 
-        renewals = _renewal_moments(from_new, step)
+        lattice = cache(partial(_renewal_moments, from_new))
     for horizon in horizons:
         window = np.full(len(nodes), horizon)
         if nodes.limit is not None:
@@ -62,7 +62,10 @@ def count_moments(
             continue
         mean = -np.expm1(-np.minimum(expected, CERTAIN))
         square = mean.copy()
-        if after == "replaced" and step > 0:
+        if after == "replaced" and horizon > 0:
+            # Horizons within a factor of 4 share a lattice.
+            fourths = np.floor(np.log2(horizons[-1] / horizon) / 2)
+            renewals = lattice(step := float(horizons[-1] / 4**fourths / _RENEWAL_STEPS))
             # The first failure starts a renewal process, which runs for the rest of the window.
             edges, before = np.linspace(0, 1, _FIRST_STEPS + 1) ** 2, np.zeros(mean.shape)
             for low, high in pairwise(edges):
@@ -82,18 +85,19 @@ def count_moments(
         yield mean, np.maximum(square - mean**2, 0.0)
 
 
-def _renewal_moments(hazard: Callable[[float], Floats], step: float) -> tuple[Floats, Floats]:
+def _renewal_moments(hazard: Callable[[Floats], Floats], step: float) -> tuple[Floats, Floats]:
     """E N and E N² for a renewal process, at each multiple of the step.
 
     Lives are moved to the lattice in a way that keeps their mean, so the long-run rate is right
     even where a life is shorter than a step.
     """
-    ages = step * np.append(np.geomspace(1e-6, 1, 30)[:-1], np.arange(1, _RENEWAL_STEPS + 2))
-    totals = np.minimum([hazard(age) for age in ages], CERTAIN)
+    edges = np.arange(_RENEWAL_STEPS + 2.0)
+    ages = np.union1d(np.geomspace(1e-5, 8, 140), edges[1:])
+    totals = np.minimum(hazard(step * ages), CERTAIN)
     rises = np.maximum(np.diff(totals, axis=0, prepend=0.0), 1e-300)
     areas = np.exp(rises - totals) * -np.expm1(-rises) / rises
-    areas *= np.diff(ages, prepend=0.0)[:, None, None] / (step or 1.0)
-    lasting = np.concatenate([areas[:30].sum(axis=0, keepdims=True), areas[30:]])
+    areas *= np.diff(ages, prepend=0.0)[:, None, None]
+    lasting = np.add.reduceat(areas, np.searchsorted(ages, edges[:-1], side="right"))
     lasting[0] = np.maximum(lasting[0], 1e-9)
     chances = -np.diff(lasting, axis=0, prepend=1.0)
     # Expected renewals at each lattice point, the start included, and their convolution.

@@ -73,7 +73,10 @@ def forecast_units(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
 def _service(rule: BayesRule, items: Items, question: Question, group: Ints, size: int) -> Floats:
     """Each group's time in service past the oldest age seen, and in all, up to each horizon."""
     sample = rule.posterior.sample
-    oldest = np.inf if sample.kind == "counts" else sample.time[sample.weights > 0].max()
+    seen = np.where(sample.weights > 0, np.inf if sample.kind == "counts" else sample.time, -np.inf)
+    oldest = seen.max()
+    if sample.stratum is not None:
+        oldest = pd.Series(seen).groupby(sample.stratum).max().reindex(items.stratum).to_numpy()
     room = np.inf if items.limit is None else np.maximum(items.limit - items.age, 0.0)
     covered, times = (
         np.maximum(oldest - items.age, 0.0),

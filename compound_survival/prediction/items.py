@@ -1,12 +1,12 @@
 """The items that a prediction is about."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Bools, Floats, Ints, compact
+from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.priors.posterior import Posterior
 from compound_survival.sample import Column, Columns, Sample
 from compound_survival.sample.events import read_flags
@@ -75,15 +75,22 @@ class Roster:
         return replace(self, known=known, strangers=strangers)
 
 
-def own_items(sample: Sample, in_service: Column = None) -> Roster:
+def own_items(sample: Sample, in_service: Column = None, renewed: bool = False) -> Roster:
     """The fitted rows that are in service: by default those that are censored and not continued.
 
-    In a repair log each machine is an item, and `in_service` has a value for each machine.
+    In a repair log each machine is an item, and `in_service` has a value for each machine. A
+    failed row that is in service has been `renewed`, or else repaired.
     """
+    if in_service is None and not sample.links_are_certain:
+        raise ValueError(
+            "Every late entry is at an age where another row of its unit stops, so the rows may be "
+            "start/stop rows or separate items with rounded ages; pass in_service."
+        )
     last = ~sample.links[0]
     rows = np.flatnonzero(last) if sample.kind == "history" else np.arange(len(sample))
     index = sample.unit_index if sample.kind == "history" else sample.index
-    age = np.zeros(len(sample)) if sample.kind == "counts" else sample.time
+    is_new = sample.kind == "counts" or (renewed and sample.kind == "lifetimes" and sample.failed)
+    age = np.where(is_new, 0.0, sample.time)
     items = Items(
         np.arange(len(sample)),
         sample.unit_codes,
@@ -113,91 +120,3 @@ def aligned(index: pd.Index, time_unit: str | None = None, **arguments: Column) 
         if not pd.api.types.is_list_like(value):
             arguments[name] = pd.Series(value, index)
     return Columns(pd.DataFrame(index=index), time_unit, **arguments)
-
-
-def other_items(
-    sample: Sample, items: Any, negative: bool, time_unit: str | None, worn: bool
-) -> Roster:
-    """Items given as ages, or as a table with ``age`` and perhaps ``count``, units and covariates.
-
-    An item of an unseen unit is `worn` if reaching its age shows that it has not failed.
-    """
-    table = items if isinstance(items, pd.DataFrame) else None
-    arguments = {"age": items if table is None else "age"}
-    if table is not None:
-        strata = None if sample.design is None else sample.design.strata
-        names = {"count": ["count"], "unit": _names(sample.labels), "strata": _names(strata)}
-        for role, wanted in names.items():
-            if found := next((c for c in (wanted, [role]) if c and set(c) <= set(table)), None):
-                arguments[role] = found
-    columns = Columns(table, time_unit, **arguments)
-    age = columns.numbers("age", negative=negative)
-    count = columns.counts("count") if "count" in columns else np.ones(len(age))
-    covariates, stratum = (None, None) if sample.design is None else sample.design.apply(columns)
-    codes, labels = columns.codes("unit") if "unit" in columns else (None, None)
-    unit = np.full(len(age), -1)
-    if codes is not None:
-        unit = sample.unit_index.get_indexer_for(labels)[codes]
-    listed = Items(np.arange(len(age)), unit, age, count, None, covariates, stratum)
-    return split(sample, columns.index, listed, codes, labels, worn)
-
-
-def split(
-    sample: Sample,
-    index: pd.Index,
-    items: Items,
-    codes: Ints | None,
-    labels: pd.Index | None,
-    worn: bool,
-) -> Roster:
-    """Set apart the items whose unit is −1. Those with equal `codes` share an unseen unit."""
-    known, new = items.take(items.unit >= 0), items.take(items.unit < 0)
-    if not len(new):
-        return Roster(index, known)
-    unit = None
-    if codes is not None and labels is not None:
-        unit, labels = compact(codes[new.row])[0], labels[np.unique(codes[new.row])]
-    newborn = -1e300 if sample.time.min() < 0 else 0.0
-    record = Sample(
-        new.age if worn else np.full(len(new), newborn),
-        np.zeros(len(new)),
-        new.count,
-        index[new.row],
-        unit=unit,
-        labels=labels,
-        covariates=new.covariates,
-        stratum=new.stratum,
-        design=sample.design,
-    )
-    return Roster(index, known, (record, replace(new, unit=record.unit_codes)))
-
-
-def new_items(sample: Sample, units: Any) -> Roster:
-    """One new item of each of some units, with the unit's average covariates and its stratum."""
-    if isinstance(units, pd.DataFrame):
-        return other_items(sample, units.assign(age=0.0), False, None, worn=False)
-    index, unit = sample.unit_index, np.arange(sample.n_units)
-    if units is not None:
-        one = not pd.api.types.is_list_like(units) or (isinstance(units, tuple) and units in index)
-        if not index.is_unique:
-            raise ValueError("The fitted rows have repeated labels, so units cannot name them.")
-        index = pd.Index([units] if one else list(units), name=index.name)
-        unit = sample.unit_index.get_indexer(index)
-    covariates = stratum = None
-    if sample.covariates is not None:
-        rows = np.maximum(sample.by_unit(1.0), 1e-300)
-        means = np.column_stack([sample.by_unit(column) / rows for column in sample.covariates.T])
-        covariates = means[unit] * (unit >= 0)[:, None]
-    if sample.stratum is not None:
-        if unit.min() < 0:
-            raise ValueError("An unseen unit needs its stratum, so pass units as a DataFrame.")
-        stratum = np.empty(sample.n_units, dtype=int)
-        stratum[sample.unit_codes] = sample.stratum
-        stratum = stratum[unit]
-    ones = np.ones(len(unit))
-    items = Items(np.arange(len(unit)), unit, 0 * ones, ones, None, covariates, stratum)
-    return split(sample, index, items, None, None, worn=False)
-
-
-def _names(labels: pd.Index | None) -> list[Any]:
-    return [] if labels is None else list(labels.names)

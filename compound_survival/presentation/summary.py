@@ -58,6 +58,8 @@ def _data_facts(data: Sample) -> dict[str, Any]:
         facts["failures at age zero"] = early
     if data.entry is not None and (data.kind != "history" or data.entry[~data.links[1]].any()):
         facts["entry"] = "selected the units" if data.selected else "opened a window on each row"
+    if data.kind == "lifetimes" and (continued := int(weights @ data.links[0])):
+        facts["rows that another continues"] = continued
     return facts
 
 
@@ -79,9 +81,7 @@ def _posterior_facts(rule: BayesRule) -> dict[str, Any]:
 
 def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str]:
     confounded = (
-        data.one_lifetime_each
-        and rule.posterior.model.n_shapes > 0
-        and len(rule.posterior.theta) > 1
+        data.one_item_each and rule.posterior.model.n_shapes > 0 and len(rule.posterior.theta) > 1
     )
     if confounded and isinstance(rule.family, Flexible):
         facts.pop(DIFFER, None)

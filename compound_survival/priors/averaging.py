@@ -9,7 +9,7 @@ from scipy import special
 from compound_survival.priors.draws import Draws, Limits, scenario_count
 from compound_survival.priors.reference import Reference
 from compound_survival.priors.sampler import resample, sample_models
-from compound_survival.priors.target import Line, Target
+from compound_survival.priors.target import Target
 
 _DRAWS, _POOL = 256, 768
 
@@ -41,8 +41,8 @@ class Average:
 
 def average_priors(reference: Reference, limits: Limits) -> Average:
     """Sample every kind of prior, and weigh the kinds by their evidence."""
-    line = Line.of(reference)
-    target = Target(reference, line, limits)
+    target = Target.of(reference, limits)
+    line = target.line
     # More data make narrower ridges to explore, and leave the sampler a smaller share of the time.
     moves = 3 if reference.likelihood.size < 10_000.5 else 6
     states, log_evidence = sample_models(target, target.used, moves)

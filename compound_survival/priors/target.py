@@ -1,6 +1,6 @@
 """The likelihood that the default method's sampler explores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -76,7 +76,7 @@ class Target:
         size, self.n_nodes = likelihood.size, _NODES if model.size else 1
         resolution = float(np.clip(2.2 * size**-0.25, 0.15, 0.5))
         classes = likelihood.classes(line.centre, resolution, 250 if model.size else 600, True)
-        self.weights = classes.weights
+        self.line, self.weights = line, classes.weights
         nodes = chebyshev.chebpts1(self.n_nodes)
         curves = [likelihood.curves(classes, shared) for shared in line.at(nodes)]
         levels, pooled = _levels(reference, line.at(nodes), curves, self.weights)
@@ -88,12 +88,11 @@ class Target:
         self.unit = _unit(reference, float(widths[self.weights > 0].min()))
         sharpness = np.average(widths**-2.0, weights=np.maximum(self.weights, 0))
         self.blur = min(0.35 * float(sharpness) ** -0.5, 0.35 * self.unit)
-        self.middle = float(levels[self.n_nodes // 2])
+        middle = float(levels[self.n_nodes // 2])
         self.span = span_of(curves, self.weights, levels, self.unit, model.family, limits)
-        self.limits = limits
         anchors = (pooled - levels)[: self.n_nodes // 2 + 1], self.level_error * size**0.25
         has_zero = can_be_zero(model.family, limits)
-        span = self.span[0] - self.middle, self.span[1] - self.middle
+        span = self.span[0] - middle, self.span[1] - middle
         self.grid = grid_for(curves, self.weights, levels, anchors, span, has_zero, 300)
         tables, tops = zip(
             *(c.table(self.grid, level) for c, level in zip(curves, levels, strict=True)),
@@ -112,7 +111,7 @@ class Target:
         self.used[:, 1] = model.size > 0
 
     def priors(self, states: Floats) -> Mixture:
-        """The states' priors, measured from the pooled level, one kind after another."""
+        """The states' priors, measured from the level at their node, one kind after another."""
         parts = np.zeros((4, *states.shape[:2], catalogue.MOST_COMPONENTS))
         for index, kind in enumerate(self.kinds):
             components = kind.components(*states[index, :, 2 : 2 + kind.size].T)
@@ -130,18 +129,48 @@ class Target:
 
     def __call__(self, states: Floats) -> Floats:
         """The log-likelihoods, interpolated along the line between Chebyshev nodes."""
-        masses = self.priors(states).masses(self.grid)
+        values = self._at_nodes(self.priors(states))
+        if self.n_nodes == 1:
+            return values.reshape(states.shape[:2])
+        series = values @ self.to_series
+        cosines = np.cos(np.arccos(self.place(states))[:, None] * np.arange(self.n_nodes))
+        # A series that has not converged may overshoot, so it is held back by its own error.
+        doubt = np.maximum(_error(series) - self.tolerance, 0.0)
+        return np.asarray((np.vecdot(series, cosines) - 2 * doubt).reshape(states.shape[:2]))
+
+    def _at_nodes(self, priors: Mixture) -> Floats:
+        masses = priors.masses(self.grid)
         logs = log_marginals(masses, self.table, self.all_weights)
         values = (logs.reshape(-1, len(self.weights)) @ self.weights).reshape(-1, self.n_nodes)
         if self.rates is not None:
             values += catalogue.restraint(masses, self.rates)[:, None]
-        if self.n_nodes == 1:
-            return values.reshape(states.shape[:2])
-        series = (values + self.constants) @ self.to_series
-        cosines = np.cos(np.arccos(self.place(states))[:, None] * np.arange(self.n_nodes))
-        # A series that has not converged may overshoot, so it is held back by its own error.
-        doubt = np.maximum(np.abs(series[:, -1]) - self.tolerance, 0.0)
-        return np.asarray((np.vecdot(series, cosines) - 2 * doubt).reshape(states.shape[:2]))
+        return np.asarray(values + self.constants)
+
+    @classmethod
+    def of(cls, reference: Reference, limits: Limits) -> Self:
+        """The target on as much of the line as the nodes can describe.
+
+        Far along it, the likelihood may plunge too steeply for a polynomial to follow.
+        """
+        target = cls(reference, Line.of(reference), limits)
+        spreads = np.array([0.0, 0.5, 1.0, 1.5]) * target.unit
+        probes = Mixture.single(0 * spreads, spreads, gamma=False)
+        for _ in range(8 if target.n_nodes > 1 else 0):
+            values = target._at_nodes(probes)
+            if np.median(_error(values @ target.to_series)) < target.tolerance:
+                break
+            line, side = target.line, np.sign(values[:, 0].max() - values[:, -1].max())
+            trimmed = replace(
+                line, centre=line.centre - side * line.reach / 8, reach=line.reach * 7 / 8
+            )
+            target = cls(reference, trimmed, limits)
+        return target
+
+
+def _error(series: Floats) -> Floats:
+    """The size of each series' last term, or of what the two before it lead one to expect."""
+    third, second, last = np.abs(series[:, -3:]).T
+    return np.asarray(np.maximum(last, second**2 / np.maximum(third, second + 1e-12)))
 
 
 def _levels(

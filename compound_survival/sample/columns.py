@@ -68,6 +68,9 @@ class Columns:
     def __getitem__(self, name: str) -> pd.Series:
         return self._series[name]
 
+    def __setitem__(self, name: str, values: pd.Series) -> None:
+        self._series[name] = values
+
     def _look_up(self, name: str, value: Column) -> Any:
         if self.data is not None and names_columns(value, self.data):
             value = self.data[value]

@@ -127,12 +127,19 @@ def read_history(
         entry=entry,
         strata=strata,
     )
+    ends_are_ages = "end" in columns and _holds_ages(columns["end"])
+    blank = columns["ages"].isna().to_numpy() & ends_are_ages
+    if blank.any():  # A unit without a repair.
+        columns["ages"] = (
+            columns["ages"].astype(object).mask(blank, columns["end"].to_numpy(object))
+        )
     age = columns.numbers("ages")
-    counts = columns.counts("failures") if "failures" in columns else np.ones(len(age))
+    counts = columns.counts("failures") if "failures" in columns else 1 - blank.astype(float)
+    columns.refuse_missing(blank & (counts > 0), "ages")
     log = _assemble(columns, age, counts, formula, "count")
     codes = log.unit_codes
     last = _largest(codes, age)
-    if "end" in columns and _holds_ages(columns["end"]):
+    if ends_are_ages:
         closing = _same_within_unit(columns, "end", codes, columns.numbers("end"))
         columns.refuse(closing < last, "end", "is before the unit's last row")
         last = closing

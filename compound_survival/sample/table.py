@@ -9,6 +9,7 @@ import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints, sum_by
 from compound_survival.sample.covariates import Design
+from compound_survival.sample.links import pair_rows
 
 WeightType: TypeAlias = Literal["count", "sampling"]
 EntryType: TypeAlias = Literal["selected", "window"]
@@ -129,17 +130,30 @@ class Sample:
         if self.kind == "history":
             continued[:-1] = continuing[1:] = self.unit[1:] == self.unit[:-1]
             return continued, continuing
-        rows = pd.DataFrame({"unit": self.unit, "stop": self.time, "start": self.entry})
-        rows = rows[self.time > self.entry].rename_axis("row").reset_index()
-        # Tied rows pair off one to one, failures last: they more often end an item's record.
-        rows = rows.iloc[np.argsort(self.failed[rows["row"]], kind="stable")]
-        ends = [
-            rows.assign(age=rows[side], tie=rows.groupby(["unit", side]).cumcount())
-            for side in ("stop", "start")
-        ]
-        pairs = ends[0].merge(ends[1], on=["unit", "age", "tie"])
-        continued[pairs["row_x"]] = continuing[pairs["row_y"]] = True
+        first, second = self._pairs[:2]
+        continued[first] = continuing[second] = True
         return continued, continuing
+
+    @property
+    def links_are_certain(self) -> bool:
+        """False where rows may as well be separate items whose rounded ages happen to meet."""
+        return self.kind == "history" or self.unit is None or self.entry is None or self._pairs[2]
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints, bool]:
+        assert self.unit is not None
+        assert self.entry is not None
+        return pair_rows(self.unit, self.entry, self.time, self.failed, self.weights)
+
+    @cached_property
+    def one_item_each(self) -> bool:
+        """Whether each unit is one item that fails at most once, perhaps in start/stop rows."""
+        if self.kind != "lifetimes" or self.one_lifetime_each:
+            return self.one_lifetime_each
+        continued, continuing = self.links
+        return bool(
+            self.by_unit((~continuing).astype(float)).max() <= 1 and not self.events @ continued
+        )
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """The sample of some rows. Units keep their codes, even those left without a row."""

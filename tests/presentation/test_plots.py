@@ -172,7 +172,7 @@ def test_a_method_without_a_posterior_plots_what_it_has(many):
         (lambda fit: fit.plot_cumulative_repairs(), "repair log"),
         (lambda fit: fit.plot_estimates(units=["a", "z"]), "not fitted: 'z'"),
         (lambda fit: fit.plot_survival_function(units=LABELS), "up to 8"),
-        (lambda fit: fit.plot_forecast([1, 2]), "one positive number"),
+        (lambda fit: fit.plot_forecast([1, 2]), "one positive time"),
     ],
 )
 def test_a_refusal_opens_no_figure(grouped, call, cause):

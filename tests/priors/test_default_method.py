@@ -146,3 +146,24 @@ def test_relative_risks_average_one_over_the_exposure():
     assert np.average(table["relative_risk"], weights=table["exposure"]) == pytest.approx(1)
     table = CompoundFitter("exponential").fit("duration", data=fleet, unit="unit").estimates_
     assert_allclose(table["estimate"] / table["relative_risk"], 600 / fleet["duration"].sum())
+
+
+@pytest.mark.parametrize("seed", range(1060, 1072))
+def test_a_plunging_likelihood_does_not_lead_the_sampler_astray(seed):
+    rng = np.random.default_rng(seed)
+    life = stats.gompertz(0.15 * rng.lognormal(0, 0.6, 450)).rvs(random_state=rng)
+    end = rng.uniform(0.5, 3, 450)
+    fits = (
+        CompoundFitter("gompertz", m).fit(np.minimum(life, end), life < end)
+        for m in ("auto", "gamma")
+    )
+    ours, best = (fit.log_likelihood_ for fit in fits)
+    assert ours > best - 2.5
+
+
+def test_the_npmle_keeps_its_intervals_within_bounds():
+    fleet = simulate_fleet(families.Weibull(1.5), stats.gamma(2), 30, items=5, seed=7)
+    fit = CompoundFitter("weibull", "npmle", bounds=(0.3, 0.4)).fit(
+        "duration", data=fleet, unit="unit"
+    )
+    assert fit.estimates_[["lower", "upper"]].stack().between(0.3 - 1e-9, 0.4 + 1e-9).all()

@@ -9,7 +9,7 @@ import pandas as pd
 from compound_survival.arrays import Floats, sum_by
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, PALETTE
-from compound_survival.sample import Sample, read_times
+from compound_survival.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,10 +81,7 @@ def _draw_steps(ax: "Axes", steps: pd.DataFrame, colour: str, shade: float) -> A
 
 def fan_horizons(horizon: float) -> Floats:
     """Even steps up to a horizon."""
-    ends = read_times(horizon, "horizon")
-    if len(ends) != 1 or ends[0] == 0:
-        raise ValueError("horizon must be one positive number.")
-    return np.linspace(0, ends[0], _FAN_STEPS + 1)[1:]
+    return np.linspace(0, horizon, _FAN_STEPS + 1)[1:]
 
 
 def draw_forecast(ax: "Axes", forecast: pd.DataFrame, alpha: float) -> "Axes":

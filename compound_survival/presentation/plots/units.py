@@ -57,7 +57,7 @@ def draw_estimates(
         ax.set_yticks(places + 1, labels, fontsize="small" if len(order) > 15 else None)
     else:
         ax.set_ylabel("Rank, worst first")
-        ax.yaxis.set_major_formatter("{x:,.0f}")
+        ax.yaxis.set_major_formatter(lambda rank, _: f"{rank:,.0f}" if rank >= 0 else "")
     style.legend_on_top(ax)
     return ax
 

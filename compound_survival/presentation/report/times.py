@@ -3,7 +3,7 @@
 import math
 import re
 
-from compound_survival.presentation.report.figures import counted, figure
+from compound_survival.presentation.report.figures import counted
 from compound_survival.sample.columns import unit_of_time
 
 _SPELLINGS = {
@@ -61,4 +61,4 @@ def describe_span(amount: float, unit: str | None) -> str:
         for name, count in (("years", amount / year), ("months", 12 * amount / year)):
             if round(count) and math.isclose(count, round(count)):
                 return counted(count, name)
-    return counted(amount, unit) if unit else f"{figure(amount)} units of time"
+    return counted(amount, unit) if unit else f"{counted(amount, 'units')} of time"
