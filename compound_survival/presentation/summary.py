@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compound_survival.families import Exponential, Flexible, HazardFamily
+from compound_survival.families import Exponential, Flexible, HazardFamily, Normal
 from compound_survival.methods import Rule
 from compound_survival.methods.auto import AutoRule
 from compound_survival.methods.bayes import BayesRule
@@ -83,11 +83,12 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
     confounded = (
         data.one_item_each and rule.posterior.model.n_shapes > 0 and len(rule.posterior.theta) > 1
     )
-    if confounded and isinstance(rule.family, Flexible):
+    if confounded and isinstance(rule.family, Flexible | Normal):
         facts.pop(DIFFER, None)
+        unknown = "a flexible baseline" if isinstance(rule.family, Flexible) else "sigma unknown"
         yield (
-            "With one lifetime a unit and a flexible baseline, the data cannot show whether units "
-            "differ: the spread of the estimates is assumed. The fleet's curve and forecasts hold."
+            f"With one lifetime a unit and {unknown}, the data cannot show whether units differ: "
+            "the spread of the estimates is assumed. The fleet's curve and forecasts hold."
         )
         return
     if (chance := facts.get(DIFFER)) is not None:

@@ -71,7 +71,9 @@ def average_priors(reference: Reference, limits: Limits) -> Average:
     if len(line.centre) > 1:
         draws = draws.jittered(reference, line.rest)
     named = {kind.name: float(p) for kind, p in zip(target.kinds, chances, strict=True)}
+    # A normal prior and a normal sigma are wholly alike to single lifetimes.
+    hidden = 0.9 if reference.likelihood.model.family.link == "identity" else 0.45
     differ = float(special.expit(others - log_evidence[0]))
     return Average(
-        draws, central, named, differ, (target.blur, 0.45 * line.confounding * target.unit)
+        draws, central, named, differ, (target.blur, hidden * line.confounding * target.unit)
     )

@@ -20,20 +20,22 @@ def gamma_marginal(likelihood: HazardLikelihood) -> Objective:
     codes, count = compact(np.rint(events))
     tally, counts = sum_by(codes, weights, count), np.zeros(count)
     counts[codes] = events
-    failures = tally @ counts
+    failures, weighted_events = tally @ counts, weights * events
 
     def objective(x: Floats) -> tuple[float, Floats]:
         mean, variance, shared = np.exp(x[0]), x[1] ** 2 + 1e-12, x[2:]
-        expected = mean * likelihood.exposure(shared)
-        scaled = variance * expected
-        logs, gain = np.log1p(scaled), 1 + variance * events
-        frailty = gain / (1 + scaled)
+        # With a million units, each new array costs as much as the arithmetic on it.
+        scaled = likelihood.exposure(shared) * (mean * variance)
+        logs = np.log1p(scaled)
+        rates = (mean * variance) * events + mean
+        rates /= np.add(scaled, 1, out=scaled)
+        explained = (weights * rates) @ likelihood.exposure(shared)
         rising, rising_slope = _log_rising(counts, variance)
-        value = tally @ rising + failures * x[0] - (weights * gain) @ logs / variance
-        explained = (weights * frailty) @ expected
-        slope = tally @ rising_slope + (weights @ logs / variance - explained) / variance
+        spread = weights @ logs / variance
+        value = tally @ rising + failures * x[0] - spread - weighted_events @ logs
+        slope = tally @ rising_slope + (spread - explained) / variance
         own = [failures - explained, 2 * x[1] * slope]
-        gradient = np.append(own, likelihood.gradient(shared, mean * frailty))
+        gradient = np.append(own, likelihood.gradient(shared, rates))
         return float(value) + likelihood.constant(shared), gradient
 
     return objective

@@ -103,6 +103,7 @@ class Target:
         constants = np.array(tops) @ self.weights - np.vecdot(shared @ model.precision, shared) / 2
         self.constants = constants - constants.max()
         self.rates = np.exp(self.grid.points) if model.family.link == "log" else None
+        self.headroom = 5 + likelihood.sample.n_failures
         self.tolerance = 1 + 1e-4 * size
         self.kinds = catalogue.kinds_for(has_zero, _failed_units(likelihood.sample) / size)
         self.used = np.arange(2 + max(k.size for k in self.kinds)) < np.array(
@@ -132,11 +133,23 @@ class Target:
         values = self._at_nodes(self.priors(states))
         if self.n_nodes == 1:
             return values.reshape(states.shape[:2])
-        series = values @ self.to_series
+        series, ceiling, error = self._series(values)
         cosines = np.cos(np.arccos(self.place(states))[:, None] * np.arange(self.n_nodes))
         # A series that has not converged may overshoot, so it is held back by its own error.
-        doubt = np.maximum(_error(series) - self.tolerance, 0.0)
-        return np.asarray((np.vecdot(series, cosines) - 2 * doubt).reshape(states.shape[:2]))
+        doubt = np.maximum(error - self.tolerance, 0.0)
+        found = ceiling - np.exp(np.vecdot(series, cosines)) - 2 * doubt
+        return np.asarray(found.reshape(states.shape[:2]))
+
+    def _series(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Chebyshev series of log(ceiling − value), the ceilings, and the errors near the top.
+
+        A likelihood falls exponentially in a log shape, which the logarithm straightens.
+        """
+        ceiling = values.max(axis=1) + self.headroom
+        series = np.log(ceiling[:, None] - values) @ self.to_series
+        third, second, last = np.abs(series[:, -3:]).T
+        error = np.maximum(last, second**2 / np.maximum(third, second + 1e-12))
+        return series, ceiling, error * self.headroom
 
     def _at_nodes(self, priors: Mixture) -> Floats:
         masses = priors.masses(self.grid)
@@ -157,7 +170,7 @@ class Target:
         probes = Mixture.single(0 * spreads, spreads, gamma=False)
         for _ in range(8 if target.n_nodes > 1 else 0):
             values = target._at_nodes(probes)
-            if np.median(_error(values @ target.to_series)) < target.tolerance:
+            if target._series(values)[2].max() < target.tolerance:
                 break
             line, side = target.line, np.sign(values[:, 0].max() - values[:, -1].max())
             trimmed = replace(
@@ -165,12 +178,6 @@ class Target:
             )
             target = cls(reference, trimmed, limits)
         return target
-
-
-def _error(series: Floats) -> Floats:
-    """The size of each series' last term, or of what the two before it lead one to expect."""
-    third, second, last = np.abs(series[:, -3:]).T
-    return np.asarray(np.maximum(last, second**2 / np.maximum(third, second + 1e-12)))
 
 
 def _levels(

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from compound_survival.arrays import TINY, Floats, sum_by
+from compound_survival.arrays import TINY, Floats, Ints, sum_by
 from compound_survival.families import HazardFamily
 from compound_survival.priors.classes import Classes, Peaks
 from compound_survival.priors.likelihood.base import Curves, Likelihood
@@ -68,6 +68,7 @@ class HazardLikelihood(Likelihood):
         self._failure_weights = self._failure_counts * terms.weights[self._failure_owner]
         stratum = None if terms.stratum is None else terms.stratum[self._failed]
         self._failure_rows = by_stratum(stratum, strata)
+        self._tallied: tuple[Classes, Ints, Floats, Floats] | None = None
         self._last: tuple[bytes, tuple[Floats, Floats, Floats | None, Floats]] | None = None
 
     def _evaluate(self, shared: Floats) -> tuple[Floats, Floats, Floats | None, Floats]:
@@ -127,9 +128,12 @@ class HazardLikelihood(Likelihood):
     def curves(self, classes: Classes, shared: Floats) -> HazardCurves:
         """The average curve of each class."""
         exposure, log_hazard = self._evaluate(shared)[:2]
-        say = self._failure_counts * classes.share[self._failure_owner]
-        code = classes.code[self._failure_owner]
-        events, constant = (sum_by(code, v, len(classes)) for v in (say, say * log_hazard))
+        if self._tallied is None or self._tallied[0] is not classes:
+            say = self._failure_counts * classes.share[self._failure_owner]
+            code = classes.code[self._failure_owner]
+            self._tallied = classes, code, say, sum_by(code, say, len(classes))
+        _, code, say, events = self._tallied
+        constant = sum_by(code, say * log_hazard, len(classes))
         return HazardCurves(events, classes.average(exposure), constant)
 
     def alone(self, shared: Floats) -> Floats:
