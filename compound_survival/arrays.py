@@ -43,9 +43,12 @@ def compact(*keys: Floats | Ints | Bools) -> tuple[Ints, int]:
     """Number the distinct combinations of whole-number keys, in order. Also gives their count."""
     codes, count = np.zeros(len(keys[0]), dtype=np.int64), 1
     for position, key in enumerate(keys, 1):
-        key = key.astype(np.int64)
-        span = int(key.max()) - int(key.min()) + 1
-        codes, count = codes * span + (key - key.min()), count * span
+        low = int(key.min())
+        span = int(key.max()) - low + 1
+        codes *= span
+        codes += key.astype(np.int64, copy=False)
+        codes -= low
+        count *= span
         if count > 4 * len(codes) + 4096:
             distinct, codes = np.unique(codes, return_inverse=True)
             count = len(distinct)

@@ -94,7 +94,8 @@ def scaling() -> None:
     names = ["exponential", "default", "default, 10 rows a unit", '`"npmle"`, exponential']
     names += ['`"product-limit"`, exponential', "delete-one hazard", "pseudo-values, 10 times"]
     rows = {}
-    for case in (c for c in [*fits(), *theses(), *GROUPS["delete-one"]()] if c.name in names):
+    cases = [c for c in [*fits(), *theses(), *GROUPS["delete-one"]()] if c.name in names]
+    for case in [*cases, Case("lifelines' Kaplan-Meier", PLAIN, peers.kaplan_meier)]:
         small, large = ours(case, 10**6), ours(case, 10**7)
         ratio = f"{large.seconds / small.seconds:.1f}"
         rows[case.name] = shown(large.seconds), ratio, f"{large.megabytes:,.0f}"

@@ -1,5 +1,6 @@
 """Time and peak memory of one piece of work."""
 
+import gc
 import multiprocessing
 import resource
 import subprocess
@@ -17,7 +18,7 @@ class Cost(NamedTuple):
 
 
 def measure(prepare: Callable[[], Work]) -> Cost:
-    """The best of up to five runs, each prepared afresh, and the process's peak memory.
+    """The best of 3 to 5 runs (1, past 20 s), each prepared afresh, and the peak memory.
 
     A new process keeps one case's memory and caches from another's.
     """
@@ -33,11 +34,15 @@ def measure(prepare: Callable[[], Work]) -> Cost:
 
 def _best(prepare: Callable[[], Work]) -> Cost:
     times, began = [], time.perf_counter()
-    while len(times) < 5 and (time.perf_counter() - began < 2 or (len(times) < 2 and times[0] < 4)):
+    while len(times) < 5 and (
+        time.perf_counter() - began < 2 or (len(times) < 3 and times[0] < 20)
+    ):
         work = prepare()
         start = time.perf_counter()
         own = work()
         times.append(own.seconds if isinstance(own, Cost) else time.perf_counter() - start)
+        del work, own
+        gc.collect()
     peaks = (
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)

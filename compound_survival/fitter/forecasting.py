@@ -19,7 +19,7 @@ from compound_survival.prediction.forecast import (
 from compound_survival.prediction.items import Roster, aligned, own_items
 from compound_survival.prediction.listed import new_items, other_items
 from compound_survival.prediction.moments import Question
-from compound_survival.sample import Column, read_times
+from compound_survival.sample import Column, Sample, read_times
 
 
 class ForecastingMixin(FitterState):
@@ -111,7 +111,7 @@ class ForecastingMixin(FitterState):
             replacement is covered until the first item would have reached this age.
         exposure
             For a fit to totals, each row's exposure in one unit of the horizon, such as its
-            number of running items.
+            number of running items; or each unit's, as a Series with the units' labels.
         cumulative
             If false, each row counts the failures since the horizon before.
 
@@ -137,6 +137,11 @@ class ForecastingMixin(FitterState):
                     "Totals do not show how much service lies ahead; pass exposure, each row's "
                     "exposure in one unit of the horizon, such as its number of running items."
                 )
+            if isinstance(exposure, pd.Series) and _is_by_unit(exposure, sample):
+                shares = exposure.loc[sample.unit_index].to_numpy() / np.maximum(
+                    sample.by_unit(1.0), 1
+                )
+                exposure = shares[sample.unit_codes]
             ahead, known = (
                 aligned(roster.index, exposure=exposure).numbers("exposure"),
                 roster.known,
@@ -249,3 +254,11 @@ class ForecastingMixin(FitterState):
             name = fit.rule.family.name
             raise ValueError(f'The {name} family allows negative lives, so items must be "lost".')
         return Question(times, after, cumulative, self.alpha, fit.sample.one_item_each)
+
+
+def _is_by_unit(values: pd.Series, sample: Sample) -> bool:
+    """Whether a Series is labelled by the units, and not by the rows."""
+    units, index = sample.unit_index, values.index
+    named = index.name is not None and index.name == units.name
+    complete = len(index) == len(units) and bool(units.isin(index).all())
+    return complete and (named or not index.isin(sample.index).all() or len(index) != len(sample))

@@ -27,7 +27,10 @@ def forecast_fleet(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
 
     def moments(posterior: Posterior) -> tuple[Floats, Floats]:
         groups = roster.groups(posterior, weigh=False)
-        parts = [Group(own.coarse, items, question).fleet() for own, items in groups]
+        # Coarser classes cost a pass over the data, which only many horizons repay.
+        if len(posterior.classes) * len(question.horizons) > 5000:
+            groups = [(own.coarse, items) for own, items in groups]
+        parts = [Group(own, items, question).fleet() for own, items in groups]
         mean, variance = np.sum(parts, axis=0)
         return mean, variance
 

@@ -131,6 +131,6 @@ def restraint(masses: Floats, rates: Floats) -> Floats:
 
     It falls off as a power of the squared coefficient of variation of the units that can fail.
     """
-    powers = rates[:, None] ** np.arange(3) * (rates > 0)[:, None]
+    powers = np.column_stack([rates > 0, rates, rates**2])
     share, mean, square = np.maximum(masses @ powers, 1e-100).T
     return np.asarray(-1.25 * np.log1p(((share * square / mean**2 - 1) / 2) ** 2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from compound_survival.arrays import Bools, Floats
 
-_CHAINS = 48
+_CHAINS = 40
 _KEPT = 0.3  # The effective share of the states that survives each rise in temperature.
 _RISES = np.geomspace(1, 1e-9, 61)
 

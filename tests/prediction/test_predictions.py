@@ -140,6 +140,9 @@ def test_totals_need_a_future_exposure():
     ahead = np.arange(30.0)
     expected = fit.forecast(2, exposure=ahead)["expected"].item()
     assert expected == pytest.approx(2 * ahead @ fit.estimates_["estimate"])
+    fit.fit_counts("events", "exposure", data=fleet, unit=np.repeat(list("cab"), 10))
+    expected = fit.forecast(1, exposure=pd.Series({"a": 1, "b": 2, "c": 0}))["expected"].item()
+    assert expected == pytest.approx(fit.estimates_["estimate"] @ [0, 1, 2])
 
 
 def test_an_empty_fleet_is_refused_and_not_forecast_as_zero():
