@@ -111,13 +111,13 @@ def _few_can_fail(failed: float, hazard: Floats, spread: Floats) -> list[Compone
 def kinds_for(can_be_zero: bool, failed: float) -> list[Kind]:
     """The kinds that suit a fleet in which this share of units has failed. The first is a point."""
     kinds = [
-        Kind("all alike", 0.08, 0, _alike),
-        Kind("normal", 0.2, 1, _normal),
-        Kind("gamma", 0.24, 1, _gamma),
-        Kind("skewed", 0.1, 2, _skewed),
-        Kind("two clusters", 0.13, 3, _two_clusters),
-        Kind("three clusters", 0.13, 5, _three_clusters),
-        Kind("free form", 0.1, 5, _free_form),
+        Kind("all alike", 0.07, 0, _alike),
+        Kind("normal", 0.12, 1, _normal),
+        Kind("gamma", 0.42, 1, _gamma),
+        Kind("skewed", 0.08, 2, _skewed),
+        Kind("two clusters", 0.11, 3, _two_clusters),
+        Kind("three clusters", 0.11, 5, _three_clusters),
+        Kind("free form", 0.07, 5, _free_form),
     ]
     if can_be_zero:
         kinds.append(Kind("some never fail", 0.02, 2, _some_never_fail))

@@ -24,7 +24,7 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves
 
     The likelihood is switched on by degrees. At each stage, chains start from a resample of all
     the states that the last stage visited, and take Crank-Nicolson steps around a normal fitted
-    to those states.
+    to those states. The models share their random numbers, so that like models err alike.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves
     """
     rng, (models, size) = np.random.default_rng(1989), used.shape
     each = np.arange(models)[:, None]
-    states = rng.standard_normal((models, moves * _CHAINS, size)) * used[:, None]
+    states = rng.standard_normal((moves * _CHAINS, size)) * used[:, None]
     values = np.hstack([log_likelihood(part) for part in np.split(states, moves, axis=1)])
     heat, log_evidence, stride = np.zeros(models), np.zeros(models), np.full(models, 0.7)
     while True:
@@ -54,16 +54,14 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves
         visited, done = [], bool(heat.min() == 1)
         for _ in range(moves + 2 * done):
             # Steps of mixed length serve both the bulk and narrow ridges.
-            step = np.minimum(
-                stride[:, None, None] * rng.lognormal(0, 0.7, (models, _CHAINS, 1)), 1
-            )
-            noise = rng.standard_normal(z.shape) * used[:, None]
+            step = np.minimum(stride[:, None, None] * rng.lognormal(0, 0.7, (_CHAINS, 1)), 1)
+            noise = rng.standard_normal(z.shape[1:]) * used[:, None]
             new_white = np.sqrt(1 - step**2) * white + step * noise
             new_z = mean + new_white @ root.mT
             new_value = log_likelihood(new_z)
             odds = ((z**2 - white**2 - new_z**2 + new_white**2).sum(axis=2)) / 2
             odds += heat[:, None] * (new_value - value)
-            moved = odds > -rng.standard_exponential(odds.shape)
+            moved = odds > -rng.standard_exponential(_CHAINS)
             z = np.where(moved[..., None], new_z, z)
             white = np.where(moved[..., None], new_white, white)
             value = np.where(moved, new_value, value)
