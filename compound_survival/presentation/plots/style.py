@@ -113,6 +113,11 @@ def fit_axis(
         margin = 0.05 * ((high - low) or abs(high) or 1)
         limits = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
     ax.set(**{f"{side}scale": "log" if logarithmic else "linear", f"{side}lim": limits})
-    if logarithmic and limits[0] > 1e-4 and limits[1] < 1e6:
-        (ax.xaxis if side == "x" else ax.yaxis).set_major_formatter("{x:,g}")
+    if logarithmic:
+        axis = ax.xaxis if side == "x" else ax.yaxis
+        axis.set_minor_formatter("")
+        if limits[1] < 300 * limits[0]:
+            axis.get_major_locator().set_params(subs=(1, 3))  # type: ignore[call-arg]
+        plain_numbers = limits[0] > 1e-4 and limits[1] < 1e6
+        axis.set_major_formatter("{x:,g}" if plain_numbers else "{x:.0e}")
     return limits
