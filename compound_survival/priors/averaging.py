@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from compound_survival.priors.draws import Draws, Limits, scenario_count
+from compound_survival.priors.draws import Draws, Limits, normal_draws, scenario_count
 from compound_survival.priors.reference import Reference
 from compound_survival.priors.sampler import resample, sample_models
 from compound_survival.priors.target import Target
@@ -56,8 +56,12 @@ def average_priors(reference: Reference, limits: Limits) -> Average:
 
     def gather(scenarios: int, each: int) -> Draws:
         # A prior fits only near its own place on the line, so a scenario takes the nearest.
-        runs = picks.reshape(scenarios, -1)
-        runs = runs[:, (runs.shape[1] - each) // 2 :][:, :each]
+        # Scenarios sit at quantiles spread so as to keep the variance.
+        scores = normal_draws(np.ones((1, 1)), scenarios) if scenarios > 1 else np.zeros((1, 1))
+        starts = np.clip(
+            np.rint(special.ndtr(scores) * len(picks) - each / 2), 0, len(picks) - each
+        )
+        runs = picks[starts.astype(int) + np.arange(each)]
         u = places[runs].mean(axis=1)
         levels = chebyshev.chebval(u, target.level_series)
         chosen = priors.take(runs.ravel()).shifted(np.repeat(levels, each))

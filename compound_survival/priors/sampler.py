@@ -54,8 +54,9 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves
         visited, done = [], bool(heat.min() == 1)
         for _ in range(moves + 2 * done):
             # Steps of mixed length serve both the bulk and narrow ridges.
-            step = np.minimum(stride[:, None, None] * rng.lognormal(0, 0.7, (_CHAINS, 1)), 1)
-            noise = rng.standard_normal(z.shape[1:]) * used[:, None]
+            lengths = _in_pairs(rng.lognormal(0, 0.7, (_CHAINS // 2, 1)), 1)
+            step = np.minimum(stride[:, None, None] * lengths, 1)
+            noise = _in_pairs(rng.standard_normal((_CHAINS // 2, size)), -1) * used[:, None]
             new_white = np.sqrt(1 - step**2) * white + step * noise
             new_z = mean + new_white @ root.mT
             new_value = log_likelihood(new_z)
@@ -75,6 +76,11 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves
 def resample(weights: Floats, count: int) -> np.ndarray:
     """Evenly spread picks, in proportion to weights that sum to 1."""
     return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.4817) / count)
+
+
+def _in_pairs(half: Floats, sign: int) -> Floats:
+    """Chains step in opposite pairs. With a fixed seed, chance would otherwise be a steady bias."""
+    return np.concatenate([half, sign * half])
 
 
 def _largest_rise(values: Floats, left: Floats) -> Floats:
