@@ -11,6 +11,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 MAX_TABLE_CELLS = 200_000_000
 TINY = 1e-300
+OFF_EDGE = 0.3183
+"""Added before rounding down, to keep round numbers off edges where rounding error decides."""
 
 
 def log(values: Floats | float) -> Floats:

@@ -168,6 +168,4 @@ def _positions(sample: Sample, units: Any) -> Ints:
     if roster.strangers is not None:
         unknown = listing(roster.strangers[0].index)
         raise ValueError(f"units has labels that were not fitted: {unknown}.")
-    if not len(roster.known):
-        raise ValueError("units is empty; give at least one label.")
     return np.array(list(dict.fromkeys(roster.known.unit)))

@@ -11,7 +11,7 @@ from compound_survival.prediction.items import Items
 from compound_survival.prediction.survival import CERTAIN, hazard_between
 from compound_survival.priors.posterior import Posterior
 
-_EXACT_ITEMS = 400
+EXACT_ITEMS = 400
 _AGES, _EFFECTS = 36, 14
 
 
@@ -66,7 +66,7 @@ class Cells:
         below, fraction = posterior.classes.neighbours
         axes = [(below[items.unit], fraction[items.unit])]
         ages, levels = items.age, None
-        if len(items) > _EXACT_ITEMS:
+        if len(items) > EXACT_ITEMS:
             ages = age_mesh(items.age, _AGES if effects[0] is None else _AGES // 2)
             axes.append(_locate(items.age, ages))
             if effects[0] is not None:

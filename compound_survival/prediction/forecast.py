@@ -19,6 +19,7 @@ from compound_survival.prediction.moments import Group, Question
 from compound_survival.priors.posterior import Posterior
 
 MAX_HORIZONS = 1000
+_MANY_ROWS = 1000
 _BEYOND = 0.1  # The share of service time past the oldest age seen that earns a warning.
 
 
@@ -42,9 +43,8 @@ def forecast_fleet(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
     centre = mean.mean(axis=1, keepdims=True)
     blur = 0.1 * mean.var(axis=1, keepdims=True) * mean / np.maximum(centre, TINY)
     mean, variance = centre + np.sqrt(0.9) * (mean - centre), variance + blur
-    items = [roster.known, *([roster.strangers[1]] if roster.strangers else [])]
-    past = np.sum([_service(rule, own, question, 0 * own.row, 1) for own in items], axis=0)
-    most = sum(own.count.sum() for own in items)
+    past = np.sum([_service(rule, own, question, 0 * own.row, 1) for own in roster.parts], axis=0)
+    most = sum(own.count.sum() for own in roster.parts)
     table = _table(expected, mean, variance, np.ravel(past[0] > _BEYOND * past[1]), most, question)
     return table.set_axis(pd.Index(question.horizons, name="horizon"))
 
@@ -53,10 +53,10 @@ def forecast_units(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
     """A row for each unit with an item, and each horizon."""
     tables, labels, width = [], [], len(question.horizons)
     check_table_size(len(roster.index), 20 * width, "ask for fewer horizons")
-    groups = zip(roster.groups(rule.posterior), roster.groups(rule.uncertain), strict=True)
-    for (posterior, items), (uncertain, _) in groups:
+    groups, plain = roster.groups(rule.posterior), rule.uncertain is rule.posterior
+    wider = groups if plain else roster.groups(rule.uncertain)
+    for (posterior, items), (uncertain, _) in zip(groups, wider, strict=True):
         units, mean, variance = Group(uncertain, items, question).by_unit()
-        plain = rule.uncertain is rule.posterior
         expected = mean if plain else Group(posterior, items, question).by_unit()[1]
         unit = np.searchsorted(units, items.unit)
         past, whole = _service(rule, items, question, unit, len(units))
@@ -103,7 +103,7 @@ def _table(
 ) -> pd.DataFrame:
     code: Ints = np.arange(len(mean))
     example = code
-    if mean.shape[1] == 1 and len(mean) > MAX_HORIZONS:
+    if mean.shape[1] == 1 and len(mean) > _MANY_ROWS:
         # Among many units, those whose moments agree to 0.2% share an interval.
         keys = (np.rint(500 * np.log(np.maximum(v[:, 0], 1e-4))) for v in (mean, variance))
         code, count = compact(*keys)

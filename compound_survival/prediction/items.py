@@ -57,6 +57,11 @@ class Roster:
     known: Items
     strangers: tuple[Sample, Items] | None = None
 
+    @property
+    def parts(self) -> list[Items]:
+        """The fitted units' items, and the strangers' if there are any."""
+        return [self.known] if self.strangers is None else [self.known, self.strangers[1]]
+
     def groups(self, posterior: Posterior, weigh: bool = True) -> list[tuple[Posterior, Items]]:
         """Each part that has items, with the posterior of its units."""
         groups = [(posterior, self.known)] if len(self.known) else []
@@ -65,10 +70,8 @@ class Roster:
             groups.append((unseen, self.strangers[1]))
         return groups
 
-    def limited(self, limit: Floats | None) -> Self:
+    def limited(self, limit: Floats) -> Self:
         """The roster with an age limit for each row of its table."""
-        if limit is None:
-            return self
         known, strangers = replace(self.known, limit=limit[self.known.row]), self.strangers
         if strangers is not None:
             strangers = strangers[0], replace(strangers[1], limit=limit[strangers[1].row])

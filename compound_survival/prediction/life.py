@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.optimize import elementwise
 
 from compound_survival.arrays import Floats, Ints, check_table_size
 from compound_survival.methods.bayes import BayesRule
-from compound_survival.prediction.cells import Cells
+from compound_survival.prediction.cells import EXACT_ITEMS, Cells
 from compound_survival.prediction.items import Items, Roster
 
 _WORK = 3_000_000  # Cells × scenarios × grid points, past which one central scenario serves.
@@ -14,9 +15,9 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(7)
 
 
 def _cells(rule: BayesRule, roster: Roster) -> list[tuple[Cells, Items]]:
-    count = len(roster.known) + (len(roster.strangers[1]) if roster.strangers else 0)
+    count = sum(map(len, roster.parts))
     posterior = rule.posterior
-    if count <= 400 or (not posterior.model.n_effects and count <= 100_000):
+    if count <= EXACT_ITEMS or (not posterior.model.n_effects and count <= 100_000):
         groups = [(Cells.of(own, items), items) for own, items in roster.groups(posterior)]
         size = sum(len(c) * len(c.posterior.shared) * len(c.posterior.theta) for c, _ in groups)
         if size <= _WORK:
@@ -52,16 +53,8 @@ def remaining_life(
     if (life["count"] == 1).all():
         del life["count"]
     risk = -life["median"] if horizon is None else life["failure_probability"]
-    life["rank"] = _rank(risk.to_numpy())
+    life["rank"] = stats.rankdata(-risk.to_numpy(), "min").astype(np.int64)
     return life.set_axis(roster.index[life.index])
-
-
-def _rank(risk: Floats) -> Ints:
-    """1 for the greatest risk, with ties sharing the best of their ranks."""
-    order, ranks = np.argsort(-risk), np.empty(len(risk), dtype=np.int64)
-    new = np.append(True, risk[order][1:] != risk[order][:-1])
-    ranks[order] = np.maximum.accumulate(new * np.arange(1, len(risk) + 1))
-    return ranks
 
 
 def _time_scale(rule: BayesRule) -> float:

@@ -6,9 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from compound_survival.arrays import Bools, Floats, Ints, compact, one_of_each, sum_by
-
-_OFFSET = 0.3183  # Keeps round numbers off the edges of bins, where rounding error would decide.
+from compound_survival.arrays import OFF_EDGE, Bools, Floats, Ints, compact, one_of_each, sum_by
 
 
 class Peaks(NamedTuple):
@@ -65,7 +63,7 @@ class Classes:
             sharpness = np.rint((np.maximum(log_width, blur) if rough else log_width) / band)
             step = np.exp(np.maximum(sharpness * band, blur)) * (resolution * peaks.width.max())
             series = (4 * sharpness).astype(np.int64) + kind
-            code, count = compact(series, np.floor(peaks.position / step + _OFFSET))
+            code, count = compact(series, np.floor(peaks.position / step + OFF_EDGE))
             if count <= most:
                 break
             excess = max(0.4, np.log(count / most))

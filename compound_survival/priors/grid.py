@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import OFF_EDGE, Floats
 from compound_survival.families import Family
 
 _GROWTH = 0.2  # How fast the spacing grows with the distance from the nearest anchor.
@@ -94,7 +94,7 @@ def _points(where: Floats, wanted: Floats, most: int) -> Floats | None:
     counts = np.append(0.0, np.cumsum(np.abs(np.diff(np.log(knots))))) / _GROWTH
     if counts[-1] > most:
         return None
-    steps = np.linspace(0, counts[-1], int(counts[-1] + 0.3183) + 2)
+    steps = np.linspace(0, counts[-1], int(counts[-1] + OFF_EDGE) + 2)
     knot = np.minimum(np.searchsorted(counts, steps, side="right") - 1, len(knots) - 2)
     anchor = (knot + 1) // 2
     distance = np.expm1(_GROWTH * np.abs(steps - counts[2 * anchor])) * spacing[anchor] / _GROWTH

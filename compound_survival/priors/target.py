@@ -78,8 +78,9 @@ class Target:
         classes = likelihood.classes(line.centre, resolution, 250 if model.size else 600, True)
         self.line, self.weights = line, classes.weights
         nodes = chebyshev.chebpts1(self.n_nodes)
-        curves = [likelihood.curves(classes, shared) for shared in line.at(nodes)]
-        levels, pooled = _levels(reference, line.at(nodes), curves, self.weights)
+        shared = line.at(nodes)
+        curves = [likelihood.curves(classes, point) for point in shared]
+        levels, pooled = _levels(reference, shared, curves, self.weights)
         self.to_series = np.linalg.inv(chebyshev.chebvander(nodes, self.n_nodes - 1)).T
         self.level_series, self.pooled_series = levels @ self.to_series, pooled @ self.to_series
 
@@ -99,7 +100,6 @@ class Target:
             strict=True,
         )
         self.table, self.all_weights = np.vstack(tables), np.tile(self.weights, self.n_nodes)
-        shared = line.at(nodes)
         constants = np.array(tops) @ self.weights - np.vecdot(shared @ model.precision, shared) / 2
         self.constants = constants - constants.max()
         self.rates = np.exp(self.grid.points) if model.family.link == "log" else None

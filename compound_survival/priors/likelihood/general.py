@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, sparse
 
-from compound_survival.arrays import Bools, Floats, Ints, chunks, compact, one_of_each, sum_by
+from compound_survival.arrays import (
+    OFF_EDGE,
+    Bools,
+    Floats,
+    Ints,
+    chunks,
+    compact,
+    one_of_each,
+    sum_by,
+)
 from compound_survival.families import Family
 from compound_survival.priors.classes import Classes, Peaks
 from compound_survival.priors.likelihood.base import Curves, Likelihood
@@ -60,7 +69,7 @@ class GeneralCurves(Curves):
         """Where the curves peak, by a parabola, under a wide prior so that every curve does."""
         low, high = self.span
         smooth, counts = self.families[0].smooth, self.nodes.counts
-        steps = int(np.clip((high - low) / self.width * 2 + 0.3183, 32, 400))
+        steps = int(np.clip((high - low) / self.width * 2 + OFF_EDGE, 32, 400))
         x, step = np.linspace(low, high, steps, retstep=True)
         singles = self.singles(x)
         prior = -0.5 * ((x - x.mean()) / ((high - low) / 3)) ** 2
