@@ -5,13 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from compound_survival import families, methods, simulation
+    from compound_survival.errors import Refusal
     from compound_survival.fitter import CompoundFitter
     from compound_survival.product_limit import DeleteOneKaplanMeierFitter
 
-__all__ = ["CompoundFitter", "DeleteOneKaplanMeierFitter", "families", "methods", "simulation"]
+__all__ = [
+    "CompoundFitter",
+    "DeleteOneKaplanMeierFitter",
+    "Refusal",
+    "families",
+    "methods",
+    "simulation",
+]
 __version__ = "0.1.0"
 
-_HOMES = {"CompoundFitter": "fitter", "DeleteOneKaplanMeierFitter": "product_limit"}
+_HOMES = {
+    "CompoundFitter": "fitter",
+    "DeleteOneKaplanMeierFitter": "product_limit",
+    "Refusal": "errors",
+}
 
 
 def __getattr__(name: str) -> Any:
