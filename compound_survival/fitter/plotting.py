@@ -1,12 +1,12 @@
 """The fitter's plots and its report."""
 
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from compound_survival.arrays import Ints
+from compound_survival.files import replacing
 from compound_survival.prediction.fleet import first_failures
 from compound_survival.prediction.listed import new_items
 from compound_survival.presentation.plots import Fitted, curves, prior, style
@@ -158,7 +158,8 @@ class PlottingMixin:
         page = render(self, title or self.label or "Reliability report", unit, outlook)
         if path is None:
             return page
-        Path(path).write_bytes(page.encode(errors="replace"))
+        with replacing(path) as file:
+            file.write(page.encode(errors="replace"))
         return None
 
 
