@@ -138,12 +138,12 @@ class Family(ABC):
 
     def require_lifetimes(self, sample: Sample) -> None:
         """Refuse totals and repair logs."""
-        if sample.kind == "counts":
+        if not sample.has_ages:
             raise ValueError(
                 f"Totals do not show the ages that the {self.name} family needs; use the "
                 "exponential or a count family, or pass lifetimes to fit."
             )
-        if sample.kind == "history":
+        if sample.recurrent:
             raise ValueError(
                 f"The {self.name} family cannot describe a repair log; use a hazard family, such "
                 'as "weibull".'

@@ -52,7 +52,7 @@ class Poisson(PowerSeries):
 
     def prepare(self, sample: Sample) -> Sample:
         """Leave totals as they are: with their exposures, they are the exponential's."""
-        return sample if sample.kind == "counts" else super().prepare(sample)
+        return super().prepare(sample) if sample.has_ages else sample
 
 
 @dataclass(frozen=True)

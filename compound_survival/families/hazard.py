@@ -108,7 +108,7 @@ class HazardFamily(ExponentialFamily):
 
     def require_lifetimes(self, sample: Sample) -> None:
         """Refuse totals. A repair log is a Poisson process with this hazard."""
-        if sample.kind == "counts":
+        if not sample.has_ages:
             super().require_lifetimes(sample)
 
 

@@ -1,14 +1,14 @@
 """Power series families of counts, the discrete setting of Fox's thesis."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from compound_survival.arrays import Floats, check_table_size, log
 from compound_survival.families.base import Family
-from compound_survival.sample import Sample
+from compound_survival.sample import Lifetimes, Sample
 
 _TAIL_TERMS = 2_000
 _LARGEST_DRAW = 1_000_000
@@ -92,14 +92,14 @@ class PowerSeries(Family):
 
     def prepare(self, sample: Sample) -> Sample:
         """Put each count in the place of a lifetime."""
-        if sample.kind == "counts":
+        if not sample.has_ages:
             if sample.time.min() < sample.time.max():
                 raise ValueError(
                     f"The {self.name} family needs one exposure for all rows; for unequal "
                     'exposures use family="exponential".'
                 )
             observed = np.ones(len(sample))
-            return replace(sample, kind="lifetimes", time=sample.events, events=observed)
+            return sample.recast(Lifetimes, time=sample.events, events=observed)
         self.require_lifetimes(sample)
         if sample.entry is not None:
             raise ValueError(f"The {self.name} family describes counts, which have no entry.")

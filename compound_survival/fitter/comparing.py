@@ -14,10 +14,9 @@ from compound_survival.methods.bayes import BayesRule
 from compound_survival.prediction import life
 from compound_survival.prediction.adequacy import check_curve, check_hazard
 from compound_survival.prediction.comparison import Comparison, compare, default_times
-from compound_survival.prediction.fleet import first_failures
-from compound_survival.prediction.listed import new_items
 from compound_survival.prediction.unit_curves import survival_by_unit
 from compound_survival.sample import Column
+from compound_survival.sample.roster import new_items
 
 _FAMILIES = ("exponential", "weibull", "gompertz", "gamma", "lognormal", "flexible")
 _METHODS = ("auto", "gamma", "npmle", "product-limit", "pooled")
@@ -43,7 +42,7 @@ class ComparingMixin(FitterState):
         """
         fit = self._fit
         fit.require_ages("Kaplan-Meier")
-        sample, rule = first_failures(fit.data), fit.rule
+        sample, rule = fit.data.first_failures(), fit.rule
         ages = default_times(sample) if times is None else self._times(times)
         if isinstance(rule, BayesRule):
             adequacy = check_hazard(rule.central)
@@ -75,7 +74,7 @@ class ComparingMixin(FitterState):
         rule = fit.bayes("a unit's survival curve")
         fit.require_ages("Kaplan-Meier")
         sample, roster = (
-            first_failures(fit.data),
+            fit.data.first_failures(),
             new_items(fit.sample, units, rule.family.negative),
         )
         ages = np.unique(default_times(sample) if times is None else self._times(times))

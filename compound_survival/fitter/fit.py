@@ -137,7 +137,7 @@ class Fit:
     def kaplan_meier(self) -> DeleteOneKaplanMeierFitter:
         """The Kaplan-Meier fit of the lifetimes, or of a repair log's first failures."""
         self.require_ages("Kaplan-Meier")
-        return kaplan_meier(fleet.first_failures(self.data), alpha=self.settings.alpha)
+        return kaplan_meier(self.data.first_failures(), alpha=self.settings.alpha)
 
     def require_ages(self, wanted: str) -> None:
         """Refuse a question that totals cannot answer."""
@@ -153,7 +153,7 @@ class Fit:
             return -log(survival)
         if self.sample.kind == "counts" or fleet.is_plain(self.sample):
             return fleet.marginal_hazard(rule.posterior, times)
-        rows = fleet.first_failures(self.sample) if first else self.sample
+        rows = self.sample.first_failures() if first else self.sample
         return fleet.risk_set_hazard(rule.central, rows, times)
 
 

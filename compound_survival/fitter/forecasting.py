@@ -16,10 +16,10 @@ from compound_survival.prediction.forecast import (
     forecast_fleet,
     forecast_units,
 )
-from compound_survival.prediction.items import Roster, aligned, own_items
-from compound_survival.prediction.listed import new_items, other_items
 from compound_survival.prediction.moments import Question
 from compound_survival.sample import Column, Sample, read_times
+from compound_survival.sample.columns import aligned
+from compound_survival.sample.roster import Roster, new_items, other_items, own_items
 
 
 class ForecastingMixin(FitterState):
@@ -231,7 +231,7 @@ class ForecastingMixin(FitterState):
             roster = other_items(sample, items, family.negative, self._fit.settings.time_unit, worn)
         else:
             raise ValueError("Give in_service or items, not both.")
-        if not len(roster.known) and roster.strangers is None:
+        if not len(roster.known) and roster.unseen is None:
             raise ValueError(
                 "No item is in service. By default the censored rows are; say which rows are "
                 "with in_service."

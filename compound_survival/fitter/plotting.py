@@ -7,8 +7,6 @@ import numpy as np
 
 from compound_survival.arrays import Ints
 from compound_survival.files import replacing
-from compound_survival.prediction.fleet import first_failures
-from compound_survival.prediction.listed import new_items
 from compound_survival.presentation.plots import Fitted, curves, prior, style
 from compound_survival.presentation.plots import units as unit_plots
 from compound_survival.presentation.report import look_ahead, render
@@ -16,6 +14,7 @@ from compound_survival.presentation.report.times import named_unit, read_span
 from compound_survival.product_limit import kaplan_meier
 from compound_survival.sample import Sample
 from compound_survival.sample.columns import listing
+from compound_survival.sample.roster import new_items
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +85,7 @@ class PlottingMixin:
             fitted = fitted.rename(self.label or "Compound")
             return curves.draw_comparison(style.axes(ax), steps, fitted, "Kaplan-Meier", "Survival")
         self._fit.require_ages("Kaplan-Meier")
-        rows, codes = first_failures(self._fit.data), _positions(self._sample, units)
+        rows, codes = self._fit.data.first_failures(), _positions(self._sample, units)
         if len(codes) > len(style.PALETTE):
             raise ValueError(f"units has {len(codes)} labels; one plot can show up to 8.")
         labels = list(rows.unit_index[codes])
@@ -166,7 +165,7 @@ class PlottingMixin:
 def _positions(sample: Sample, units: Any) -> Ints:
     """The positions of one label or several, each of a fitted unit."""
     roster = new_items(sample, units)
-    if roster.strangers is not None:
-        unknown = listing(roster.strangers[0].index)
+    if roster.unseen_units is not None:
+        unknown = listing(roster.unseen_units.index)
         raise ValueError(f"units has labels that were not fitted: {unknown}.")
     return np.array(list(dict.fromkeys(roster.known.unit)))

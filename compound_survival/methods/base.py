@@ -85,7 +85,7 @@ class Method(ABC):
         grouped = sample.unit is not None and (
             sample.n_units < len(sample) or sample.copies.max() > 1
         )
-        if grouped or sample.kind == "history":
+        if grouped or sample.recurrent:
             raise self.refuse("needs one row a unit")
         if sample.design is not None:
             raise self.refuse("takes no covariates or strata")

@@ -16,7 +16,7 @@ from compound_survival.sample import Sample
 
 def model_for(sample: Sample, family: Family) -> Model:
     """The model to fit. Poisson counts over exposures have the exponential's likelihood."""
-    return Model.of(sample, Exponential() if sample.kind == "counts" else family)
+    return Model.of(sample, family if sample.has_ages else Exponential())
 
 
 class BayesRule(Rule):
@@ -32,7 +32,7 @@ class BayesRule(Rule):
         self.posterior = posterior
         if reference is not None:
             self.reference = reference
-        self.family = family if posterior.sample.kind == "counts" else posterior.family
+        self.family = posterior.family if posterior.sample.has_ages else family
         self.estimates = posterior.mean()
 
     @cached_property
@@ -78,7 +78,7 @@ class BayesRule(Rule):
 
     def new_units(self, posterior: Posterior, sample: Sample) -> Posterior:
         """One of the rule's posteriors, for new units."""
-        if self.family.discrete and posterior.sample.kind == "counts" != sample.kind:
+        if self.family.discrete and sample.has_ages and not posterior.sample.has_ages:
             raise ValueError("The fit was made with fit_counts, so new units go to predict_counts.")
         return posterior.of_new_units(sample)
 

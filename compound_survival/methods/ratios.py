@@ -17,7 +17,7 @@ class RatioMethod(Method):
     def check(self, sample: Sample, family: Family) -> None:
         """Refuse all but one lifetime each from two or more units."""
         self.require_one_row_each(sample)
-        if sample.kind != "lifetimes":
+        if not sample.has_ages:
             raise self.refuse("needs lifetimes, not totals")
         self.require_units(sample, 2)
 

@@ -89,7 +89,7 @@ def _check(
 ) -> Adequacy | None:
     """Two tests in one: the deviance in bands of age, and the score for a bend in the hazard."""
     bands = int(min(sample.n_failures / 6, 2 * np.cbrt(sample.n_failures), 20))
-    if sample.kind == "counts" or family.discrete or bands < 3:
+    if not sample.has_ages or family.discrete or bands < 3:
         return None
     failures = sample.events * sample.row_weights
     order = np.flatnonzero(failures)
@@ -132,7 +132,7 @@ def batch_size(posterior: Posterior) -> float:
     Failures that share an age only because ages are rounded do not count.
     """
     sample = posterior.sample
-    if sample.kind != "history" or sample.events.max() <= 1:
+    if not sample.recurrent or sample.events.max() <= 1:
         return 1.0
     rounding = np.diff(np.unique(np.append(sample.time, 0.0))).min()
     rates = sample.by_unit(sample.events) / np.maximum(sample.by_unit(sample.at_risk), rounding)
@@ -149,7 +149,7 @@ def check_shared_shape(posterior: Posterior) -> Adequacy | None:
     sample, model, shared = posterior.sample, posterior.model, posterior.shared[0]
     counts = sample.by_unit(sample.events)
     tested = (counts >= 10) & (sample.unit_weights > 0)
-    if sample.kind == "counts" or not isinstance(model.family, HazardFamily) or tested.sum() < 2:
+    if not sample.has_ages or not isinstance(model.family, HazardFamily) or tested.sum() < 2:
         return None
     terms = posterior.likelihood.terms
     hazard = np.empty(len(terms.time))

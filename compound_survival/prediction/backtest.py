@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from compound_survival.arrays import Floats
-from compound_survival.prediction.items import Roster, own_items
 from compound_survival.product_limit.risk import RiskTable
-from compound_survival.sample import Sample
+from compound_survival.sample import Lifetimes, Roster, Sample
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
@@ -45,18 +44,18 @@ def cut_sample(sample: Sample, age: float | None, back: float | None, end: Float
     start = np.zeros(len(sample)) if sample.entry is None else sample.entry
     kept = np.flatnonzero((start < cut) | (sample.time <= cut) & (cut > 0))
     running = (sample.time > cut) & (start <= cut) & (cut > 0)
-    running |= (sample.time == cut) & (end > cut) & ((sample.kind == "history") | ~sample.failed)
+    running |= (sample.time == cut) & (end > cut) & (sample.recurrent | ~sample.failed)
     if not len(kept):
         raise ValueError("The cut leaves no data to fit; choose a later one.")
     events = sample.events * (sample.time <= cut)
     earlier = replace(sample, time=np.minimum(sample.time, cut), events=events).take(kept)
-    items = own_items(replace(earlier, kind="lifetimes"), running[kept]).known
+    items = earlier.recast(Lifetimes).in_service(running[kept])
     waiting = np.zeros(len(sample), dtype=bool)
     waiting[kept[items.row]] = True
-    if sample.kind == "history" or sample.links[0].any():
+    if sample.continued.any():
         # Later rows of an item that was in service are its later life.
         watched = np.bincount(sample.unit_codes, waiting, sample.n_units) > 0
-        waiting |= watched[sample.unit_codes] & sample.links[1] & (cut > 0)
+        waiting |= watched[sample.unit_codes] & sample.continuing & (cut > 0)
     later = waiting & (sample.time > cut)
     roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], 1e300)))
     return Cut(earlier, roster, (sample.time - cut)[later], (sample.events * sample.weights)[later])
@@ -68,10 +67,9 @@ def _ends(sample: Sample) -> Floats:
     A failure hides that age. Ignoring this would credit failed items with longer watches than the
     others, so each gets an evenly spread draw from the censoring ages beyond its own.
     """
-    if sample.kind == "history":
-        last = np.flatnonzero(~sample.links[0])
-        return np.repeat(sample.time[last], np.diff(last, prepend=-1))
-    if sample.links[0].any():
+    if (ends := sample.ends()) is not None:
+        return ends
+    if sample.continued.any():
         raise ValueError("Start/stop rows do not show when each item's observation ends; pass end.")
     censoring = RiskTable.of(replace(sample, events=1 - sample.events))
     failed = np.flatnonzero(sample.failed)

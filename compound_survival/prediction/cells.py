@@ -1,15 +1,15 @@
 """Predict for each of many items by interpolating between a few thousand typical ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from compound_survival.arrays import Floats, Ints, chunks, compact, one_of_each
-from compound_survival.prediction.items import Items
 from compound_survival.prediction.survival import CERTAIN, hazard_between
 from compound_survival.priors.posterior import Posterior
+from compound_survival.sample import Items, Roster
 
 EXACT_ITEMS = 400
 _AGES, _EFFECTS = 36, 14
@@ -142,3 +142,14 @@ class Cells:
             result[part] = corners[0]
         result = np.where(result < -600, 0.0, np.exp(np.clip(result, -600, 700)))
         return np.where(infinite[self.box], np.inf, result) if infinite.any() else result
+
+
+def with_posteriors(
+    roster: Roster, posterior: Posterior, weigh: bool = True
+) -> list[tuple[Posterior, Items]]:
+    """Each part of a roster that has items, with the posterior of its units."""
+    parts = [(posterior, roster.known)] if len(roster.known) else []
+    if roster.unseen is not None and roster.unseen_units is not None:
+        unseen = replace(posterior.of_new_units(roster.unseen_units), new=weigh)
+        parts.append((unseen, roster.unseen))
+    return parts

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from compound_survival.arrays import Floats, Ints, compact, one_of_each
-from compound_survival.prediction.items import Items
 from compound_survival.prediction.survival import CERTAIN, hazard_between
 from compound_survival.priors.model import Model
+from compound_survival.sample import Items
 
 AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
 

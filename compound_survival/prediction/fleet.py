@@ -1,12 +1,10 @@
 """The fleet's fitted curve, which estimates what Kaplan-Meier does."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from compound_survival.arrays import (
-    Bools,
     Floats,
     Ints,
     check_table_size,
@@ -131,16 +129,3 @@ def _at_risk(
         partly = sum_by(cell, weights * (place - whole), cells).reshape(count, -1)
         table += sign * (np.cumsum(ending[:, :0:-1], axis=1)[:, ::-1] + partly[:, :-1])
     return np.maximum(table, 0.0)
-
-
-def first_failures(sample: Sample) -> Sample:
-    """The time to each unit's first failure in a repair log. Other samples are returned as is."""
-    if sample.kind != "history":
-        return sample
-    earlier: Ints = np.cumsum(sample.failed) - sample.failed
-    starts = np.flatnonzero(~sample.links[1])
-    clean: Bools = earlier == np.repeat(earlier[starts], np.diff(starts, append=len(sample)))
-    last = np.flatnonzero(clean & (sample.failed | ~sample.links[0]))
-    entry = None if sample.entry is None or not sample.entry[starts].any() else sample.entry[starts]
-    rows = sample.take(last)
-    return replace(rows, kind="lifetimes", events=np.minimum(rows.events, 1.0), entry=entry)

@@ -13,10 +13,11 @@ from compound_survival.arrays import (
     sum_by,
 )
 from compound_survival.methods.bayes import BayesRule
+from compound_survival.prediction.cells import with_posteriors
 from compound_survival.prediction.intervals import count_quantile
-from compound_survival.prediction.items import Items, Roster
 from compound_survival.prediction.moments import Group, Question
 from compound_survival.priors.posterior import Posterior
+from compound_survival.sample import Items, Roster
 
 MAX_HORIZONS = 1000
 _MANY_ROWS = 1000
@@ -27,7 +28,7 @@ def forecast_fleet(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
     """A row for each horizon."""
 
     def moments(posterior: Posterior) -> tuple[Floats, Floats]:
-        groups = roster.groups(posterior, weigh=False)
+        groups = with_posteriors(roster, posterior, weigh=False)
         # Coarser classes cost a pass over the data, which only many horizons repay.
         if len(posterior.classes) * len(question.horizons) > 5000:
             groups = [(own.coarse, items) for own, items in groups]
@@ -53,8 +54,8 @@ def forecast_units(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
     """A row for each unit with an item, and each horizon."""
     tables, labels, width = [], [], len(question.horizons)
     check_table_size(len(roster.index), 20 * width, "ask for fewer horizons")
-    groups, plain = roster.groups(rule.posterior), rule.uncertain is rule.posterior
-    wider = groups if plain else roster.groups(rule.uncertain)
+    groups, plain = with_posteriors(roster, rule.posterior), rule.uncertain is rule.posterior
+    wider = groups if plain else with_posteriors(roster, rule.uncertain)
     for (posterior, items), (uncertain, _) in zip(groups, wider, strict=True):
         units, mean, variance = Group(uncertain, items, question).by_unit()
         expected = mean if plain else Group(posterior, items, question).by_unit()[1]
@@ -76,7 +77,7 @@ def forecast_units(rule: BayesRule, roster: Roster, question: Question) -> pd.Da
 def _service(rule: BayesRule, items: Items, question: Question, group: Ints, size: int) -> Floats:
     """Each group's time in service past the oldest age seen, and in all, up to each horizon."""
     sample = rule.posterior.sample
-    seen = np.where(sample.weights > 0, np.inf if sample.kind == "counts" else sample.time, -np.inf)
+    seen = np.where(sample.weights > 0, sample.time if sample.has_ages else np.inf, -np.inf)
     oldest = seen.max()
     if sample.stratum is not None:
         oldest = pd.Series(seen).groupby(sample.stratum).max().reindex(items.stratum).to_numpy()

@@ -7,8 +7,8 @@ from scipy.optimize import elementwise
 
 from compound_survival.arrays import Floats, Ints, check_table_size
 from compound_survival.methods.bayes import BayesRule
-from compound_survival.prediction.cells import EXACT_ITEMS, Cells
-from compound_survival.prediction.items import Items, Roster
+from compound_survival.prediction.cells import EXACT_ITEMS, Cells, with_posteriors
+from compound_survival.sample import Items, Roster
 
 _WORK = 3_000_000  # Cells × scenarios × grid points, past which one central scenario serves.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(7)
@@ -18,11 +18,15 @@ def _cells(rule: BayesRule, roster: Roster) -> list[tuple[Cells, Items]]:
     count = sum(map(len, roster.parts))
     posterior = rule.posterior
     if count <= EXACT_ITEMS or (not posterior.model.n_effects and count <= 100_000):
-        groups = [(Cells.of(own, items), items) for own, items in roster.groups(posterior)]
+        groups = [
+            (Cells.of(own, items), items) for own, items in with_posteriors(roster, posterior)
+        ]
         size = sum(len(c) * len(c.posterior.shared) * len(c.posterior.theta) for c, _ in groups)
         if size <= _WORK:
             return groups
-    return [(Cells.of(own.coarse, items), items) for own, items in roster.groups(rule.central)]
+    return [
+        (Cells.of(own.coarse, items), items) for own, items in with_posteriors(roster, rule.central)
+    ]
 
 
 def remaining_life(

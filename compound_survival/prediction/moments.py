@@ -18,8 +18,8 @@ from compound_survival.arrays import (
 from compound_survival.prediction.adequacy import batch_size
 from compound_survival.prediction.cells import age_mesh
 from compound_survival.prediction.counts import AfterFailure, count_moments
-from compound_survival.prediction.items import Items
 from compound_survival.priors.posterior import Posterior, Scenario
+from compound_survival.sample import Items
 
 _EXACT_ITEMS, _FEW_UNITS = 300, 200
 
@@ -45,7 +45,7 @@ class Group:
         self.batch = batch_size(posterior) if question.after_failure == "repaired" else 1.0
         sample = posterior.sample
         # Without `unit`, a row's count is of separate units.
-        alone = sample.unit is None and sample.kind != "counts"
+        alone = sample.unit is None and sample.has_ages
         self.copies = (
             items.count if alone else sample.weights[items.unit] if sample.unit is None else None
         )

@@ -56,9 +56,9 @@ def _data_facts(data: Sample) -> dict[str, Any]:
     facts |= {"failures": int(data.events @ weights), "exposure": float(data.at_risk @ weights)}
     if data.kind != "counts" and (early := int(data.events @ (weights * (data.time == 0)))):
         facts["failures at age zero"] = early
-    if data.entry is not None and (data.kind != "history" or data.entry[~data.links[1]].any()):
+    if data.entry is not None and (data.kind != "history" or data.entry[~data.continuing].any()):
         facts["entry"] = "selected the units" if data.selected else "opened a window on each row"
-    if data.kind == "lifetimes" and (continued := int(weights @ data.links[0])):
+    if data.kind == "lifetimes" and (continued := int(weights @ data.continued)):
         facts["rows that another continues"] = continued
     return facts
 

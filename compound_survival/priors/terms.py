@@ -44,7 +44,7 @@ class Terms:
             rows = np.append(np.arange(len(sample)), late)
             owners, signs = sample.unit_codes[late], -np.ones(len(late))
             if sample.selected:
-                first = ~sample.links[1][late]
+                first = ~sample.continuing[late]
                 entered, shadow = np.unique(owners[first], return_inverse=True)
                 owners[first], signs[first] = sample.n_units + shadow, 1.0
                 weights = np.append(weights, -weights[entered])

@@ -2,7 +2,10 @@
 
 from compound_survival.sample.columns import Column, Columns, read_times
 from compound_survival.sample.covariates import Design
+from compound_survival.sample.items import Items
+from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
+from compound_survival.sample.roster import Roster
 from compound_survival.sample.table import EntryType, Sample, WeightType
 
 __all__ = [
@@ -10,7 +13,12 @@ __all__ = [
     "Columns",
     "Design",
     "EntryType",
+    "Items",
+    "Lifetimes",
+    "RepairLog",
+    "Roster",
     "Sample",
+    "Totals",
     "WeightType",
     "read_counts",
     "read_history",

@@ -217,3 +217,15 @@ def read_times(
     if times is None or isinstance(times, str):
         raise ValueError(f"{name} must be one or more numbers, not {times!r}.")
     return Columns(None, time_unit, **{name: times}).numbers(name, negative=negative)
+
+
+def aligned(index: pd.Index, time_unit: str | None = None, **arguments: Column) -> Columns:
+    """Arguments with a value for each label, or one value for all."""
+    for name, value in arguments.items():
+        if isinstance(value, str):
+            raise ValueError(
+                f"{name} takes the column itself, as in data[{value!r}], not its name."
+            )
+        if not pd.api.types.is_list_like(value):
+            arguments[name] = pd.Series(value, index)
+    return Columns(pd.DataFrame(index=index), time_unit, **arguments)

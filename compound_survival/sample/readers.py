@@ -11,7 +11,8 @@ from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.sample.columns import Column, Columns
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import read_failures, read_flags
-from compound_survival.sample.table import EntryType, Sample, WeightType
+from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
+from compound_survival.sample.table import EntryType, S, WeightType
 
 
 def read_lifetimes(
@@ -30,7 +31,7 @@ def read_lifetimes(
     failure_value: Hashable | None = None,
     time_unit: str | None = None,
     negative: bool = False,
-) -> Sample:
+) -> Lifetimes:
     """Validate right-censored lifetimes.
 
     The arguments are those of `CompoundFitter.fit`. New rows take a fit's `Design` as their
@@ -50,7 +51,7 @@ def read_lifetimes(
     )
     time = columns.numbers("durations", negative=negative)
     failed = read_failures(columns, "event_observed", failure_value)
-    sample = _assemble(columns, time, failed.astype(float), formula, weight_type)
+    sample = _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type)
     if "nuisance" in columns:
         sample = replace(sample, nuisance=columns.numbers("nuisance", negative=True))
     if entry_type not in (None, *get_args(EntryType)):
@@ -77,7 +78,7 @@ def read_counts(
     nuisance: Column = None,
     weight_type: WeightType = "count",
     time_unit: str | None = None,
-) -> Sample:
+) -> Totals:
     """Validate failure totals. The arguments are those of `CompoundFitter.fit_counts`."""
     _require(events=events)
     columns = Columns(
@@ -94,8 +95,8 @@ def read_counts(
     if "exposure" in columns:
         columns.refuse((time == 0) & (counts > 0), "exposure", "is zero despite failures")
     second = columns.numbers("nuisance", negative=True) if "nuisance" in columns else None
-    sample = _assemble(columns, time, counts, formula, weight_type)
-    return replace(sample, kind="counts", nuisance=second)
+    sample = _assemble(Totals, columns, time, counts, formula, weight_type)
+    return replace(sample, nuisance=second)
 
 
 def read_history(
@@ -109,7 +110,7 @@ def read_history(
     formula: str | Design | None = None,
     strata: Column = None,
     time_unit: str | None = None,
-) -> Sample:
+) -> RepairLog:
     """Validate a repair log. The arguments are those of `CompoundFitter.fit_history`."""
     _require(ages=ages, unit=unit)
     if failures is None and end is None:
@@ -136,7 +137,7 @@ def read_history(
     age = columns.numbers("ages")
     counts = columns.counts("failures") if "failures" in columns else 1 - blank.astype(float)
     columns.refuse_missing(blank & (counts > 0), "ages")
-    log = _assemble(columns, age, counts, formula, "count")
+    log = _assemble(RepairLog, columns, age, counts, formula, "count")
     codes = log.unit_codes
     last = _largest(codes, age)
     if ends_are_ages:
@@ -155,7 +156,7 @@ def read_history(
         start = _same_within_unit(columns, "entry", codes, columns.numbers("entry"))
         columns.refuse(start > age, "entry", "is after the row's age")
         _refuse_failure_at_entry(columns, (counts > 0) & (start == age) & (age != 0))
-    return _start_stop_rows(replace(log, events=counts, entry=start, kind="history"), last)
+    return _start_stop_rows(replace(log, events=counts, entry=start), last)
 
 
 def _holds_ages(end: pd.Series) -> bool:
@@ -169,7 +170,7 @@ def _refuse_failure_at_entry(columns: Columns, never_at_risk: Bools) -> None:
     columns.refuse(never_at_risk, "entry", "equals the age at failure", "move the entry earlier")
 
 
-def _start_stop_rows(log: Sample, last: Floats) -> Sample:
+def _start_stop_rows(log: RepairLog, last: Floats) -> RepairLog:
     """Sort a log, close each unit at its last age, and start each row where the last one ended."""
     order = np.lexsort((log.time, log.unit_codes))
     is_final = np.append(np.diff(log.unit_codes[order]) != 0, True)
@@ -178,7 +179,7 @@ def _start_stop_rows(log: Sample, last: Floats) -> Sample:
     rows = log.take(picks)
     time = np.where(added, last[picks], rows.time)
     assert rows.entry is not None
-    entry = np.where(rows.links[1], np.roll(time, 1), rows.entry)
+    entry = np.where(rows.continuing, np.roll(time, 1), rows.entry)
     return replace(rows, time=time, entry=entry, events=rows.events * ~added)
 
 
@@ -202,12 +203,13 @@ def _same_within_unit(columns: Columns, name: str, codes: Ints, values: Floats) 
 
 
 def _assemble(
+    kind: type[S],
     columns: Columns,
     time: Floats,
     events: Floats,
     formula: str | Design | None,
     weight_type: WeightType,
-) -> Sample:
+) -> S:
     unit, labels = columns.codes("unit") if "unit" in columns else (None, None)
     weights = _read_weights(columns, weight_type, unit)
     design = covariates = stratum = None
@@ -217,7 +219,7 @@ def _assemble(
         design, covariates, stratum = Design.learn(columns, formula, weights)
     if unit is not None and stratum is not None:
         _same_within_unit(columns, "strata", unit, stratum.astype(float))
-    return Sample(
+    return kind(
         time,
         events,
         weights,

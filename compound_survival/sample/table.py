@@ -1,30 +1,37 @@
-"""The validated sample."""
+"""What every validated sample has."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints, sum_by
+from compound_survival.sample.columns import Column, aligned
 from compound_survival.sample.covariates import Design
-from compound_survival.sample.links import pair_rows
+from compound_survival.sample.events import read_flags
+from compound_survival.sample.items import Items
 
 WeightType: TypeAlias = Literal["count", "sampling"]
 EntryType: TypeAlias = Literal["selected", "window"]
+S = TypeVar("S", bound="Sample")
 _ROW_FIELDS = "time events weights index entry unit covariates stratum nuisance".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(ABC):
     """Rows at risk on (entry, time], each ending in `events` failures.
 
     Attributes
     ----------
-    kind
-        In ``"lifetimes"`` the events are 0 or 1. In ``"counts"`` the time is an exposure. A
-        ``"history"`` is a repair log cut into start/stop rows, in order of unit and age.
+    has_ages
+        Whether `time` is an age, and not a total exposure.
+    recurrent
+        Whether the rows follow machines from one repair to the next.
+    after_failure
+        What becomes of a failed item, unless a forecast says otherwise.
     index, labels
         The input's row labels and, if rows share units, the units' labels.
     unit
@@ -37,11 +44,15 @@ class Sample:
         The second measurement of a bivariate family.
     """
 
+    has_ages: ClassVar[bool] = True
+    recurrent: ClassVar[bool] = False
+    after_failure: ClassVar[Literal["lost", "repaired"]] = "repaired"
+    kind: ClassVar[str]
+
     time: Floats
     events: Floats
     weights: Floats
     index: pd.Index
-    kind: Literal["lifetimes", "counts", "history"] = "lifetimes"
     weight_type: WeightType = "count"
     entry: Floats | None = None
     selected: bool = False
@@ -105,10 +116,15 @@ class Sample:
         """The number of failures, counted by `row_weights`."""
         return float(self.events @ self.row_weights)
 
-    @cached_property
+    @property
     def one_lifetime_each(self) -> bool:
         """Whether no unit has more than one lifetime."""
-        return self.kind == "lifetimes" and bool(self.unit is None or self.by_unit(1.0).max() <= 1)
+        return False
+
+    @property
+    def one_item_each(self) -> bool:
+        """Whether each unit is one item that fails at most once, perhaps in start/stop rows."""
+        return False
 
     @property
     def at_risk(self) -> Floats:
@@ -121,39 +137,72 @@ class Sample:
             return np.broadcast_to(values, len(self))
         return sum_by(self.unit, self.copies * values, self.n_units)
 
-    @cached_property
-    def links(self) -> tuple[Bools, Bools]:
-        """Among start/stop rows, those that a later row continues, and those that continue one."""
-        continued, continuing = np.zeros((2, len(self)), dtype=bool)
-        if self.unit is None or self.entry is None:
-            return continued, continuing
-        if self.kind == "history":
-            continued[:-1] = continuing[1:] = self.unit[1:] == self.unit[:-1]
-            return continued, continuing
-        first, second = self._pairs[:2]
-        continued[first] = continuing[second] = True
-        return continued, continuing
+    @property
+    def continued(self) -> Bools:
+        """Whether a later row follows the same item."""
+        return np.zeros(len(self), dtype=bool)
 
     @property
-    def links_are_certain(self) -> bool:
-        """False where rows may as well be separate items whose rounded ages happen to meet."""
-        return self.kind == "history" or self.unit is None or self.entry is None or self._pairs[2]
+    def continuing(self) -> Bools:
+        """Whether an earlier row followed the same item."""
+        return np.zeros(len(self), dtype=bool)
 
-    @cached_property
-    def _pairs(self) -> tuple[Ints, Ints, bool]:
-        assert self.unit is not None
-        assert self.entry is not None
-        return pair_rows(self.unit, self.entry, self.time, self.failed, self.weights)
+    @property
+    def item_index(self) -> pd.Index:
+        """The labels by which the sample's own items are named."""
+        return self.index
 
-    @cached_property
-    def one_item_each(self) -> bool:
-        """Whether each unit is one item that fails at most once, perhaps in start/stop rows."""
-        if self.kind != "lifetimes" or self.one_lifetime_each:
-            return self.one_lifetime_each
-        continued, continuing = self.links
-        return bool(
-            self.by_unit((~continuing).astype(float)).max() <= 1 and not self.events @ continued
-        )
+    def in_service(self, flags: Column = None, renewed: bool = False) -> Items:
+        """The items that are still running, or else those that `flags` marks in `item_index`.
+
+        A failed item that is marked has been `renewed`, or else repaired.
+        """
+        items = self._items(renewed)
+        if flags is None:
+            serving = self._running()
+        else:
+            serving = read_flags(aligned(self.item_index, in_service=flags), "in_service")
+        return items.take(np.flatnonzero(serving[items.row] & (items.count > 0)))
+
+    @abstractmethod
+    def _items(self, renewed: bool) -> Items:
+        """Every item that could be in service."""
+
+    def _running(self) -> Bools:
+        return np.ones(len(self.item_index), dtype=bool)
+
+    def as_items(self, age: Floats) -> Items:
+        """Each row as items of some age."""
+        rows = np.arange(len(self))
+        return Items(rows, self.unit_codes, age, self.weights, None, self.covariates, self.stratum)
+
+    def first_failures(self) -> "Sample":
+        """The rows up to each item's first failure."""
+        return self
+
+    def ends(self) -> Floats | None:
+        """The age at which each row's item was to leave observation, if the data show it."""
+        return None
+
+    def folds(self, count: int) -> list[Floats]:
+        """The weight of each row that each fold of a cross-validation holds out.
+
+        Rows are dealt in order of outcome, so folds are alike and the input's order does not
+        matter. A machine's rows in a repair log, and a selected unit's rows, stay together.
+        """
+        if self.recurrent or (self.selected and self.unit is not None):
+            place = _places(self.by_unit(self.at_risk), self.by_unit(self.events))[self.unit_codes]
+        else:
+            place = _places(self.time, self.events)
+            if self.weight_type == "count":
+                after = np.cumsum(self.weights[np.argsort(place)])[place]
+                before = after - self.weights
+                return [(after + k) // count - (before + k) // count for k in range(count)]
+        return [self.weights * (place % count == k) for k in range(count)]
+
+    def recast(self, kind: type[S], **changes: Any) -> S:
+        """The rows as another kind of sample, with some fields changed."""
+        return kind(**{field.name: getattr(self, field.name) for field in fields(Sample)} | changes)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """The sample of some rows. Units keep their codes, even those left without a row."""
@@ -178,3 +227,7 @@ class Sample:
             "The data hold no failure, so units cannot be told apart. All they give is an upper "
             f"limit on the fleet's failure rate{bound}."
         )
+
+
+def _places(time: Floats, events: Floats) -> Ints:
+    return np.argsort(np.lexsort((time, events)))

@@ -116,7 +116,7 @@ def _read(family: families.Family, fleet: pd.DataFrame) -> Sample:
 
 
 def _log_likelihood(family: families.Family, sample: Sample, theta: Floats) -> Floats:
-    if sample.kind == "lifetimes":
+    if sample.has_ages:
         return family.log_likelihood(sample.time, sample.failed, theta)
     return np.asarray(special.xlogy(sample.events[:, None], theta) - np.outer(sample.time, theta))
 

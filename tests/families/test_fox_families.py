@@ -79,7 +79,7 @@ def test_draws_follow_the_distribution(family, theta, scipy):
 def test_totals_become_observed_counts_except_for_the_poisson():
     totals = read_counts([0, 3, 1], [2, 2, 2])
     prepared = families.Geometric().prepare(totals)
-    assert (prepared.kind, list(prepared.time)) == ("lifetimes", [0, 3, 1])
+    assert (prepared.has_ages, list(prepared.time)) == (True, [0, 3, 1])
     assert prepared.failed.all()
     assert families.Poisson().prepare(totals) is totals
 

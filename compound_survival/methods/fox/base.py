@@ -45,7 +45,7 @@ class FoxMethod(Method):
         if not self.suits(sample, family):
             raise self.refuse(f"is for {self.needs}, not the {family.name} family")
         self.require_one_row_each(sample)
-        if sample.kind == "lifetimes" and not sample.failed[sample.weights > 0].all():
+        if sample.has_ages and not sample.failed[sample.weights > 0].all():
             raise self.refuse("needs uncensored data")
         if sample.entry is not None:
             raise self.refuse("takes no entry")

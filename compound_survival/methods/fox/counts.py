@@ -11,7 +11,7 @@ from compound_survival.sample import Sample
 
 def holds_counts(sample: Sample, family: Family) -> bool:
     """Whether the data are counts. The exponential's totals are Poisson."""
-    totals = isinstance(family, Exponential) and sample.kind == "counts"
+    totals = isinstance(family, Exponential) and not sample.has_ages
     return totals or isinstance(family, PowerSeries)
 
 
@@ -29,7 +29,7 @@ class Counts:
     ) -> None:
         self._method, self._window = method, window
         self._series = family if isinstance(family, PowerSeries) else Poisson()
-        self.exposure = float(sample.time.max()) if sample.kind == "counts" else 1.0
+        self.exposure = 1.0 if sample.has_ages else float(sample.time.max())
         x = self.read(sample)
         if window is None:
             self._tally = Tally(x, sample.weights)
@@ -38,7 +38,7 @@ class Counts:
 
     def read(self, sample: Sample) -> Floats:
         """The counts, which must all have the fitted exposure."""
-        totals = sample.kind == "counts"
+        totals = not sample.has_ages
         if not np.allclose(sample.time if totals else 1.0, self.exposure, rtol=1e-9, atol=0):
             raise self._method.refuse("needs the same exposure for all units, fitted or new")
         return sample.events if totals else sample.time

@@ -76,7 +76,7 @@ class _JointRule(Rule):
 
     def _read(self, sample: Sample) -> tuple[Floats, np.ndarray, Floats]:
         """The counts, whether they are uncensored, and the second measurements in sigmas."""
-        uncensored = sample.failed | (sample.kind == "counts")
+        uncensored = sample.failed | (not sample.has_ages)
         return (
             self._counts.read(sample),
             uncensored,

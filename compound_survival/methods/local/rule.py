@@ -40,7 +40,7 @@ class ProductLimit(Method):
 
 
 def _check_rows(method: Method, sample: Sample) -> None:
-    if sample.kind == "counts":
+    if not sample.has_ages:
         raise method.refuse("needs lifetimes, not totals")
     method.require_one_row_each(sample)
     if sample.entry is not None and not sample.selected:

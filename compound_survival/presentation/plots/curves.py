@@ -34,7 +34,7 @@ def repair_steps(log: Sample) -> pd.DataFrame:
     assert log.entry is not None
     ages, codes = np.unique(np.append(0.0, log.time), return_inverse=True)
     repairs = sum_by(codes[1:], log.events, len(ages))
-    continued, continuing = log.links
+    continued, continuing = log.continued, log.continuing
     entered = np.searchsorted(np.sort(log.entry[~continuing]), ages, side="right")
     watched = entered - np.searchsorted(np.sort(log.time[~continued]), ages)
     rows = style.cover(ages, _MOST_STEPS)

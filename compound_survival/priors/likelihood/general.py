@@ -96,7 +96,7 @@ class GeneralLikelihood(Likelihood):
 
     def __init__(self, model: Model, sample: Sample, near: Floats) -> None:
         super().__init__(model, sample)
-        if sample.kind == "counts":
+        if not sample.has_ages:
             raise ValueError("The fit was made with fit, so new units go to predict.")
         family, time = model.average_family(near), self.terms.time
         self._logged = not (family.negative or family.discrete)

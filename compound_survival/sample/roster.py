@@ -1,15 +1,51 @@
-"""Items that the user lists, of fitted units or of unseen ones."""
+"""The items of a prediction: the fit's own, or those that the user lists."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats, Ints, compact
-from compound_survival.prediction.items import Items, Roster
-from compound_survival.sample import Columns, Sample
-from compound_survival.sample.columns import listing
+from compound_survival.sample.columns import Column, Columns, listing
+from compound_survival.sample.items import Items
+from compound_survival.sample.kinds import Lifetimes
+from compound_survival.sample.table import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """Items, split into those of fitted units and those of units that the fit has not seen.
+
+    Attributes
+    ----------
+    index
+        The labels of the table that the items came from.
+    known, unseen
+        The items of fitted units, and of other units if there are any.
+    unseen_units
+        What is known of those other units: that their items have reached their ages.
+    """
+
+    index: pd.Index
+    known: Items
+    unseen: Items | None = None
+    unseen_units: Lifetimes | None = None
+
+    @property
+    def parts(self) -> list[Items]:
+        """The fitted units' items, and the unseen units' if there are any."""
+        return [self.known] if self.unseen is None else [self.known, self.unseen]
+
+    def limited(self, limit: Floats) -> Self:
+        """The roster with an age limit for each row of its table."""
+        known, *unseen = (replace(part, limit=limit[part.row]) for part in self.parts)
+        return replace(self, known=known, unseen=unseen[0] if unseen else None)
+
+
+def own_items(sample: Sample, in_service: Column = None, renewed: bool = False) -> Roster:
+    """The sample's own items that are in service."""
+    return Roster(sample.item_index, sample.in_service(in_service, renewed))
 
 
 def other_items(
@@ -88,7 +124,7 @@ def _split(
     unit = None
     if codes is not None and labels is not None:
         unit, labels = compact(codes[new.row])[0], labels[np.unique(codes[new.row])]
-    record = Sample(
+    record = Lifetimes(
         known_age[new.row],
         np.zeros(len(new)),
         new.count,
@@ -99,7 +135,7 @@ def _split(
         stratum=new.stratum,
         design=sample.design,
     )
-    return Roster(index, known, (record, replace(new, unit=record.unit_codes)))
+    return Roster(index, known, replace(new, unit=record.unit_codes), record)
 
 
 def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
