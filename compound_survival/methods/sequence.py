@@ -146,7 +146,7 @@ class Sequence(Generic[F]):
         units = units[whole.by_unit(1.0)[units] > 0]
         rows = np.flatnonzero(np.isin(whole.unit_codes, units))
         if design is not None:
-            unreadable = whole.unit_codes[rows[~stream.covered(rows, design, size)]]
+            unreadable = whole.unit_codes[rows[~design.covers(stream.columns(rows))]]
             rows = rows[~np.isin(whole.unit_codes[rows], unreadable)]
         # Where a failure at age zero moves to must depend on the stage's rows alone.
         known = replace(whole, weights=whole.weights * (np.arange(len(whole)) < size))

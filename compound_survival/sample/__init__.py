@@ -2,6 +2,7 @@
 
 from compound_survival.sample.columns import Column, Columns, read_times
 from compound_survival.sample.covariates import Design
+from compound_survival.sample.formula import formula_columns
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
@@ -20,6 +21,7 @@ __all__ = [
     "Sample",
     "Totals",
     "WeightType",
+    "formula_columns",
     "read_counts",
     "read_history",
     "read_lifetimes",

@@ -71,7 +71,7 @@ def other_items(
 def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
     """The table's column for each role. A covariate's name is never taken for one."""
     design = sample.design
-    taken = set() if design is None or design.spec is None else set(design.spec.required_variables)
+    taken = set() if design is None else set(design.variables)
     if "age" in taken and "item_age" not in table:
         raise ValueError('"age" is a covariate of the fit, so name the items\' ages "item_age".')
     found: dict[str, Any] = {"age": "item_age" if "item_age" in table else "age"}

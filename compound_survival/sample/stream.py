@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Bools, Ints
+from compound_survival.arrays import Ints
 from compound_survival.sample.columns import Column, Columns, names_columns
-from compound_survival.sample.covariates import Design, parse_formula
+from compound_survival.sample.formula import formula_columns
 from compound_survival.sample.readers import read_lifetimes
 from compound_survival.sample.table import Sample
+from compound_survival.sample.variables import read_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +92,6 @@ class Stream:
         if "unit" in arguments:
             arguments["unit"] = arguments["unit"].rename(self.unit_name)
         data = self.variables.iloc[:size]
-        data = data.assign(
-            **{
-                k: v.cat.remove_unused_categories()
-                for k, v in data.select_dtypes("category").items()
-            }
-        )
         options: dict[str, Any] = self.options | {"failure_value": None}
         formula = self.formula if covariates else None
         return read_lifetimes(data=data, formula=formula, **arguments, **options)
@@ -107,10 +102,6 @@ class Stream:
         return Columns(
             self.variables.iloc[rows], durations=part["durations"], strata=part.get("strata")
         )
-
-    def covered(self, rows: Ints, design: Design, size: int) -> Bools:
-        """Which rows the design of the first `size` rows can read."""
-        return design.covers(self.columns(rows), self.variables.iloc[:size])
 
 
 def _values(piece: Sample, given: dict[str, Column]) -> pd.DataFrame:
@@ -131,7 +122,5 @@ def _values(piece: Sample, given: dict[str, Column]) -> pd.DataFrame:
 def _variables(formula: str | None, data: pd.DataFrame | None, index: pd.Index) -> pd.DataFrame:
     if formula is None:
         return pd.DataFrame(index=index)
-    parse_formula(formula, data)
-    assert data is not None
-    # formulaic's own list of variables misses those inside scale() and bs().
-    return data[[name for name in data.columns if str(name) in formula]].copy()
+    names = formula_columns(formula, [] if data is None else data.columns)
+    return read_variables(data, names).set_axis(index).copy()
