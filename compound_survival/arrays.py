@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from compound_survival.errors import Refusal
+
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -35,9 +37,9 @@ def weighted_quantile(values: Floats, weights: Floats, levels: Floats | float) -
 def check_table_size(rows: int, columns: int, remedy: str) -> None:
     """Refuse a result table that could exhaust memory."""
     if rows * columns > MAX_TABLE_CELLS:
-        raise ValueError(
-            f"A table of {rows:,} × {columns:,} is past the limit of {MAX_TABLE_CELLS:,} cells; "
-            f"{remedy}."
+        raise Refusal(
+            f"A table of {rows:,} × {columns:,} is past the limit of {MAX_TABLE_CELLS:,} cells",
+            remedy,
         )
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from compound_survival.errors import Refusal
+
 
 def by_name(wanted: object, role: str, package: str, classes: Iterable[Any]) -> Any:
     """The default instance of the class of a name. Case, hyphens and spaces do not matter."""
@@ -13,11 +15,12 @@ def by_name(wanted: object, role: str, package: str, classes: Iterable[Any]) -> 
             try:
                 return kind()
             except TypeError:
-                raise ValueError(
-                    f"{role}={name!r} needs settings; pass {package}.{kind.__name__}(...)."
+                raise Refusal(
+                    f"{role}={name!r} needs settings", f"pass {package}.{kind.__name__}(...)"
                 ) from None
-    raise ValueError(
-        f"{role}={wanted!r} is unknown; use an object from {package}, or one of {', '.join(named)}."
+    raise Refusal(
+        f"{role}={wanted!r} is unknown",
+        f"use an object from {package}, or one of {', '.join(named)}",
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from compound_survival.arrays import Bools, Floats, log
+from compound_survival.errors import Refusal
 from compound_survival.sample import Sample
 from compound_survival.sample.columns import listing
 
@@ -49,7 +50,7 @@ class Family(ABC):
     def __post_init__(self) -> None:
         value = self.shape_value
         if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
-            raise ValueError(f"{self.shape_name} must be a positive number, not {value!r}.")
+            raise Refusal(f"must be a positive number, not {value!r}", argument=self.shape_name)
 
     @abstractmethod
     def log_density(self, t: Floats, theta: Floats) -> Floats:
@@ -91,7 +92,7 @@ class Family(ABC):
     def known_shape(self) -> float:
         """The shared shape, for formulas that cannot do without it."""
         if self.shape_value is None:
-            raise ValueError(f"This needs a known shape: pass {self.shape_name}= to {self!r}.")
+            raise Refusal(f"This needs a known shape: pass {self.shape_name}= to {self!r}")
         return self.shape_value
 
     @property
@@ -112,9 +113,9 @@ class Family(ABC):
 
     def remove_effect(self, t: Floats, effect: Floats) -> tuple[Floats, Floats]:
         """Take a covariate effect, on the link scale, out of t. Also gives the log Jacobian."""
-        raise ValueError(
-            f"The {self.name} family takes no covariates; use a hazard family, the gamma, the "
-            "normal or the log-normal."
+        raise Refusal(
+            f"The {self.name} family takes no covariates",
+            "use a hazard family, the gamma, the normal or the log-normal",
         )
 
     def adapted(self, sample: Sample, reference_age: float | None = None) -> Self:
@@ -133,28 +134,28 @@ class Family(ABC):
             return sample
         ages = sample.time[(sample.time > 0) & (sample.weights > 0)]
         if not len(ages):
-            raise ValueError("Every duration is zero, so there is no time scale to fit.")
+            raise Refusal("Every duration is zero, so there is no time scale to fit")
         return replace(sample, time=np.where(at_zero, ages.min() / 2, sample.time))
 
     def require_lifetimes(self, sample: Sample) -> None:
         """Refuse totals and repair logs."""
         if not sample.has_ages:
-            raise ValueError(
-                f"Totals do not show the ages that the {self.name} family needs; use the "
-                "exponential or a count family, or pass lifetimes to fit."
+            raise Refusal(
+                f"Totals do not show the ages that the {self.name} family needs",
+                "use the exponential or a count family, or pass lifetimes to fit",
             )
         if sample.recurrent:
-            raise ValueError(
-                f"The {self.name} family cannot describe a repair log; use a hazard family, such "
-                'as "weibull".'
+            raise Refusal(
+                f"The {self.name} family cannot describe a repair log",
+                'use a hazard family, such as "weibull"',
             )
 
     def refuse(self, sample: Sample, bad: Bools, problem: str) -> None:
         """Refuse the rows that the family cannot have produced."""
         if bad.any():
-            raise ValueError(
+            raise Refusal(
                 f"The {self.name} family cannot describe rows {listing(sample.index[bad])}: "
-                f"{problem}."
+                f"{problem}"
             )
 
     def __str__(self) -> str:

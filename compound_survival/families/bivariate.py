@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from compound_survival.errors import Refusal
 from compound_survival.families.counts import Poisson
 from compound_survival.families.power_series import PowerSeries
 from compound_survival.sample import Sample
@@ -21,7 +22,7 @@ class Bivariate(PowerSeries):
     def prepare(self, sample: Sample) -> Sample:
         """Require the second measurement."""
         if sample.nuisance is None:
-            raise ValueError(f"The {self.name} family needs its second measurement, as nuisance=.")
+            raise Refusal(f"The {self.name} family needs its second measurement", "pass $nuisance")
         return super().prepare(sample)
 
 

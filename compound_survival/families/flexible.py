@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from compound_survival.arrays import Floats, Ints, sum_by, weighted_quantile
+from compound_survival.errors import Refusal
 from compound_survival.families.hazard import HazardFamily
 from compound_survival.sample import Sample
 
@@ -38,9 +39,11 @@ class Flexible(HazardFamily):
                 object.__setattr__(self, name, tuple(map(float, values)))
         knots = self.knots
         if knots is not None and not (len(knots) > 1 and (np.diff([0, *knots, np.inf]) > 0).all()):
-            raise ValueError(f"knots must be two or more increasing, positive ages, not {knots}.")
+            raise Refusal(
+                f"must be two or more increasing, positive ages, not {knots}", argument="knots"
+            )
         if self.log_hazards is not None and len(self.log_hazards) != len(knots or ()):
-            raise ValueError("log_hazards must have one value for each of the knots.")
+            raise Refusal("must have one value for each of the knots", argument="log_hazards")
 
     @property
     def n_free(self) -> int:
@@ -71,7 +74,7 @@ class Flexible(HazardFamily):
     def _steps(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Each step's start, log middle age, hazard, and cumulative hazard at its start."""
         if self.knots is None or self.log_hazards is None:
-            raise ValueError("This needs a fitted flexible family, with knots and log_hazards.")
+            raise Refusal("This needs a fitted flexible family, with knots and log_hazards")
         logs = np.log(self.knots)
         starts = np.append(0.0, np.exp(np.linspace(logs[0], logs[-1], _STEPS + 1)))
         middles = logs[0] + (np.arange(_STEPS + 2) - 0.5) * (logs[-1] - logs[0]) / _STEPS

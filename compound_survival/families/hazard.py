@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from compound_survival.arrays import TINY, Floats, log, weighted_quantile
+from compound_survival.errors import Refusal
 from compound_survival.families.exponential_family import ExponentialFamily
 from compound_survival.sample import Sample
 
@@ -259,7 +260,7 @@ class Pareto(HazardFamily):
         if family.age > scale:
             return family
         if reference_age or self.reference_age:
-            raise ValueError(f"reference_age must be above the Pareto scale, {scale:g}.")
+            raise Refusal(f"must be above the Pareto scale, {scale:g}", argument="reference_age")
         return replace(family, reference_age=np.e * scale)
 
     def prepare(self, sample: Sample) -> Sample:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from compound_survival.arrays import Floats, log
+from compound_survival.errors import Refusal
 from compound_survival.families.base import Family
 from compound_survival.families.gamma import log_upper_gamma
 from compound_survival.sample import Sample
@@ -30,7 +31,7 @@ class LocationFamily(Family):
 def require_positive(name: str, value: object) -> None:
     """Refuse a setting that is not a positive number."""
     if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise ValueError(f"{name} must be a positive number, not {value!r}.")
+        raise Refusal(f"must be a positive number, not {value!r}", argument=name)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class GammaLocation(LocationFamily):
         super().__post_init__()
         require_positive("scale", self.scale)
         if self.shape is not None and self.shape < 1:
-            raise ValueError(f"shape must be at least 1, not {self.shape!r}.")
+            raise Refusal(f"must be at least 1, not {self.shape!r}", argument="shape")
 
     def log_density(self, t: Floats, theta: Floats) -> Floats:
         """The logarithm of f(t | θ)."""
@@ -111,8 +112,8 @@ class GammaLocation(LocationFamily):
     def prepare(self, sample: Sample) -> Sample:
         """Require the shape."""
         if self.shape is None:
-            raise ValueError(
-                f"The {self.name} family's shape cannot be told from the spread of θ; pass "
-                "families.GammaLocation(shape=..., scale=...)."
+            raise Refusal(
+                f"The {self.name} family's shape cannot be told from the spread of θ",
+                "pass families.GammaLocation(shape=..., scale=...)",
             )
         return super().prepare(sample)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from compound_survival.arrays import Floats, log
+from compound_survival.errors import Refusal
 from compound_survival.families.exponential_family import ExponentialFamily
 from compound_survival.sample import Sample
 
@@ -82,7 +83,7 @@ class Normal(ExponentialFamily):
         x, weights = x[np.isfinite(x)], sample.row_weights[np.isfinite(x)]
         variance = np.average((x - np.average(x, weights=weights)) ** 2, weights=weights)
         if variance <= (1e-12 * np.abs(x).max()) ** 2:
-            raise ValueError(f"The durations are all equal, so give the {self.name} its sigma.")
+            raise Refusal(f"The durations are all equal, so give the {self.name} its sigma")
         return float(np.sqrt(variance))
 
     def remove_effect(self, t: Floats, effect: Floats) -> tuple[Floats, Floats]:

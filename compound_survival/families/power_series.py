@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from compound_survival.arrays import Floats, check_table_size, log
+from compound_survival.errors import Refusal
 from compound_survival.families.base import Family
 from compound_survival.sample import Lifetimes, Sample
 
@@ -88,20 +89,20 @@ class PowerSeries(Family):
             if not len(rows):
                 return counts.reshape(np.shape(theta))
             counts[rows] += 1
-        raise ValueError(f"A count is past {_LARGEST_DRAW:,}; give the family its own draw.")
+        raise Refusal(f"A count is past {_LARGEST_DRAW:,}", "give the family its own draw")
 
     def prepare(self, sample: Sample) -> Sample:
         """Put each count in the place of a lifetime."""
         if not sample.has_ages:
             if sample.time.min() < sample.time.max():
-                raise ValueError(
-                    f"The {self.name} family needs one exposure for all rows; for unequal "
-                    'exposures use family="exponential".'
+                raise Refusal(
+                    f"The {self.name} family needs one exposure for all rows",
+                    'for unequal exposures use $family="exponential"',
                 )
             observed = np.ones(len(sample))
             return sample.recast(Lifetimes, time=sample.events, events=observed)
         self.require_lifetimes(sample)
         if sample.entry is not None:
-            raise ValueError(f"The {self.name} family describes counts, which have no entry.")
+            raise Refusal(f"The {self.name} family describes counts, which have no entry")
         self.refuse(sample, sample.time != np.rint(sample.time), "counts are whole numbers")
         return sample

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import Family
 from compound_survival.sample import Sample
 
@@ -76,9 +77,9 @@ class Method(ABC):
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> Rule:
         """Fit the rule to a checked sample that the family has prepared."""
 
-    def refuse(self, reason: str, instead: str = "auto") -> ValueError:
+    def refuse(self, reason: str, instead: str = "auto") -> Refusal:
         """The error for data that the method cannot handle."""
-        return ValueError(f'The "{self.name}" method {reason}; use method="{instead}".')
+        return Refusal(f'The "{self.name}" method {reason}', f'use $method="{instead}"')
 
     def require_one_row_each(self, sample: Sample) -> None:
         """Refuse units with several rows, covariates and strata."""
@@ -93,7 +94,8 @@ class Method(ABC):
     def require_units(self, sample: Sample, fewest: int) -> None:
         """Refuse too few units."""
         if (count := sample.unit_weights.sum()) < fewest - 1e-9:
-            raise ValueError(
+            raise Refusal(
                 f'The "{self.name}" method needs at least {fewest} units to borrow strength, and '
-                f'there are {count:g}; method="pooled" still gives their common parameter.'
+                f"there are {count:g}",
+                '$method="pooled" still gives their common parameter',
             )

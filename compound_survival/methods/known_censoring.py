@@ -9,6 +9,7 @@ import numpy as np
 from scipy import stats
 
 from compound_survival.arrays import Floats, log
+from compound_survival.errors import Refusal
 from compound_survival.families import Family, HazardFamily
 from compound_survival.methods.base import Bounds, Rule
 from compound_survival.methods.ratios import RatioMethod, clipped_ratio
@@ -48,9 +49,10 @@ class _KnownCensoring(RatioMethod):
         except (AttributeError, TypeError):
             usable = False
         if not np.all(usable) or isinstance(self.censoring, stats.rv_continuous):
-            raise ValueError(
-                "censoring must be one frozen continuous SciPy distribution, such as "
-                f"scipy.stats.expon(scale=1000), not {self.censoring!r}."
+            raise Refusal(
+                "must be one frozen continuous SciPy distribution, such as "
+                f"scipy.stats.expon(scale=1000), not {self.censoring!r}",
+                argument="censoring",
             )
 
     @abstractmethod
@@ -88,11 +90,11 @@ class _KnownCensoring(RatioMethod):
         if not failed:
             log_chance = log_chance - family.log_slope(time)
         if (impossible := ~np.isfinite(log_chance)).any():
-            raise ValueError(
-                f"Rows {listing(sample.index[rows][impossible])} "
-                f"could not have been {'seen to fail' if failed else 'censored'} when they were, "
-                "under this censoring distribution; check its scale, or use "
-                'method="product-limit".'
+            raise Refusal(
+                f"Rows {listing(sample.index[rows][impossible])} could not have been "
+                f"{'seen to fail' if failed else 'censored'} when they were, under this censoring "
+                "distribution",
+                'check its scale, or use $method="product-limit"',
             )
         order = np.argsort(x[rows])
         return _Group(x[rows][order], (log(sample.row_weights[rows]) - log_chance)[order])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compound_survival.arrays import Bools, Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import ExponentialFamily, Family
 from compound_survival.methods.base import Bounds, Method
 from compound_survival.sample import Sample
@@ -27,11 +28,11 @@ class RatioMethod(Method):
             raise self.refuse("needs bounds=(lowest, highest) on the estimate", "product-limit")
         low, high = map(float, bounds)
         if not -np.inf < low < high < np.inf:
-            raise ValueError(
-                f"bounds must be two finite numbers in increasing order, not {bounds!r}."
+            raise Refusal(
+                f"must be two finite numbers in increasing order, not {bounds!r}", argument="bounds"
             )
         if family.link == "log" and low < 0:
-            raise ValueError(f"bounds on a rate cannot be negative, as in {bounds!r}.")
+            raise Refusal(f"on a rate cannot be negative, as in {bounds!r}", argument="bounds")
         return low, high
 
 

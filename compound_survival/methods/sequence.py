@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats, Ints
+from compound_survival.errors import Refusal
 from compound_survival.families import Exponential, Family, HazardFamily
 from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.methods.separately import predict_separately
@@ -91,9 +92,9 @@ class Sequence(Generic[F]):
         units = np.flatnonzero(latest > done)
         sizes = stages[np.searchsorted(stages, latest[units], "right") - 1]
         if (count := len(np.unique(sizes))) > MAX_REFITS:
-            raise ValueError(
-                f"These rows need {count:,} refits, and the limit for one call is {MAX_REFITS:,}; "
-                "raise refit_growth."
+            raise Refusal(
+                f"These rows need {count:,} refits, and the limit for one call is {MAX_REFITS:,}",
+                "raise $refit_growth",
             )
         stage, parts = self.stage, []
         for size, due in pd.Series(units).groupby(sizes):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.sample import Lifetimes, Roster, Sample
 
@@ -38,7 +39,7 @@ class Cut:
 def cut_sample(sample: Sample, age: float | None, back: float | None, end: Floats | None) -> Cut:
     """Cut every row at an `age`, or a time `back` from the `end` of its observation."""
     if sample.time.min() < 0:
-        raise ValueError("A backtest follows items from age zero, and some durations are negative.")
+        raise Refusal("A backtest follows items from age zero, and some durations are negative")
     end = _ends(sample) if end is None else end
     cut = np.full(len(sample), age) if back is None else end - back
     start = np.zeros(len(sample)) if sample.entry is None else sample.entry
@@ -46,7 +47,7 @@ def cut_sample(sample: Sample, age: float | None, back: float | None, end: Float
     running = (sample.time > cut) & (start <= cut) & (cut > 0)
     running |= (sample.time == cut) & (end > cut) & (sample.recurrent | ~sample.failed)
     if not len(kept):
-        raise ValueError("The cut leaves no data to fit; choose a later one.")
+        raise Refusal("The cut leaves no data to fit", "choose a later one")
     events = sample.events * (sample.time <= cut)
     earlier = replace(sample, time=np.minimum(sample.time, cut), events=events).take(kept)
     items = earlier.recast(Lifetimes).in_service(running[kept])
@@ -70,7 +71,7 @@ def _ends(sample: Sample) -> Floats:
     if (ends := sample.ends()) is not None:
         return ends
     if sample.continued.any():
-        raise ValueError("Start/stop rows do not show when each item's observation ends; pass end.")
+        raise Refusal("Start/stop rows do not show when each item's observation ends", "pass $end")
     censoring = RiskTable.of(replace(sample, events=1 - sample.events))
     failed = np.flatnonzero(sample.failed)
     failed = failed[np.argsort(sample.time[failed], kind="stable")]

@@ -1,6 +1,6 @@
 """Validated, immutable data, and the one validator that every entry point uses."""
 
-from compound_survival.sample.columns import Column, Columns, read_times
+from compound_survival.sample.columns import Column, Columns, Table, read_times
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.formula import formula_columns
 from compound_survival.sample.items import Items
@@ -19,6 +19,7 @@ __all__ = [
     "RepairLog",
     "Roster",
     "Sample",
+    "Table",
     "Totals",
     "WeightType",
     "formula_columns",

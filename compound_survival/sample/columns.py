@@ -3,16 +3,23 @@
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from compound_survival.arrays import Bools, Floats, Ints
+from compound_survival.errors import Refusal
 
 Column: TypeAlias = Any
 """An array-like, or the name of a column of `data`."""
+Table: TypeAlias = Any
+"""A table of pandas, polars or Arrow, or None."""
 
 _SHOWN = 5
+_FILL = "fill in or remove those rows"
+_MAY_BE_SEVERAL = ("unit", "item", "strata")
 _YEAR = pd.Timedelta(days=365.25)
 _LONG_UNITS = {"year": _YEAR, "month": _YEAR / 12, "week": pd.Timedelta(days=7)}
 
@@ -29,10 +36,24 @@ def unit_of_time(name: str) -> pd.Timedelta:
         long_unit = _LONG_UNITS.get(str(name).lower().removesuffix("s"))
         return long_unit or pd.Timedelta(1, unit=str(name))
     except ValueError:
-        raise ValueError(
-            f"time_unit={name!r} is unknown; use seconds, minutes, hours, days, weeks, months or "
-            "years."
+        raise Refusal(
+            f"time_unit={name!r} is unknown",
+            "use seconds, minutes, hours, days, weeks, months or years",
         ) from None
+
+
+def to_pandas(value: Any) -> Any:
+    """A table or column of polars or Arrow as one of pandas. Anything else is left as it is."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value
+    if isinstance(value, pa.Array | pa.RecordBatch):  # narwhals takes only their chunked forms.
+        value = pa.chunked_array([value]) if isinstance(value, pa.Array) else pa.table(value)
+    wrapped = nw.from_native(value, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        wrapped = wrapped.collect()
+    if isinstance(wrapped, nw.Series):
+        return wrapped.to_pandas().rename(wrapped.name or None)
+    return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame) else value
 
 
 class Columns:
@@ -48,19 +69,26 @@ class Columns:
         Array-likes or column names. None means not given.
     """
 
-    def __init__(
-        self, data: pd.DataFrame | None, time_unit: str | None = None, **arguments: Column
-    ) -> None:
-        if data is not None and not isinstance(data, pd.DataFrame):
-            raise ValueError(f"data must be a pandas DataFrame, not a {type(data).__name__}.")
-        self.data, self.time_unit = data, time_unit
+    def __init__(self, data: Table, time_unit: str | None = None, **arguments: Column) -> None:
+        # Only pandas has row labels. Everything else is matched by position.
+        labelled = [
+            v for v in (data, *arguments.values()) if isinstance(v, pd.Series | pd.DataFrame)
+        ]
+        self.data: pd.DataFrame | None = to_pandas(data)
+        self.time_unit = time_unit
+        if data is not None and not isinstance(self.data, pd.DataFrame):
+            problem = f"must be a table of pandas, polars or Arrow, not a {type(data).__name__}"
+            raise Refusal(problem, argument="data")
         given = {k: self._look_up(k, v) for k, v in arguments.items() if v is not None}
-        labelled = [v for v in (data, *given.values()) if isinstance(v, pd.Series | pd.DataFrame)]
-        first = next(iter(given.values()))
-        self.index = labelled[0].index if labelled else pd.RangeIndex(len(first))
+        size = len(next(iter(given.values())) if self.data is None else self.data)
+        labelled = [v for v in labelled if len(v) == size]
+        self.index = labelled[0].index if labelled else pd.RangeIndex(size)
         if self.index.empty:
-            raise ValueError(f"{next(iter(given))} has no rows.")
-        self._series = {name: self._align(name, values) for name, values in given.items()}
+            raise Refusal("has no rows", argument=next(iter(given)))
+        self._series = {
+            name: self._align(name, values, isinstance(arguments[name], pd.Series | pd.DataFrame))
+            for name, values in given.items()
+        }
 
     def __contains__(self, name: str) -> bool:
         return name in self._series
@@ -76,19 +104,23 @@ class Columns:
             value = self.data[value]
         elif isinstance(value, str):
             if self.data is None:
-                raise ValueError(f"{name}={value!r} is a column name, so pass data= too.")
+                raise Refusal(f"is the name {value!r}", "pass data= too", name)
             names = {str(column).lower(): column for column in self.data.columns}
             close = get_close_matches(value.lower(), names, n=1)
-            hint = f"did you mean {names[close[0]]!r}?" if close else "it has "
-            hint += "" if close else listing(self.data.columns) + "."
-            raise ValueError(f"{name}={value!r} is not a column of data; {hint}")
+            hint = (
+                f"did you mean {names[close[0]]!r}?"
+                if close
+                else f"it has {listing(self.data.columns)}"
+            )
+            raise Refusal(f"{value!r} is not a column of data ({hint})", argument=name)
+        value = to_pandas(value)
         if isinstance(value, set | frozenset | dict):
-            raise ValueError(f"{name} must be a list, an array or a Series, in row order.")
+            raise Refusal("must be a list, an array or a Series, in row order", argument=name)
         if not types.is_list_like(value):
             return np.atleast_1d(value)
         if isinstance(value, pd.DataFrame):
-            if value.shape[1] > 1 and name in ("unit", "strata"):
-                self._refuse_where(value.isna().any(axis=1), value.index, name, "is missing")
+            if value.shape[1] > 1 and name in _MAY_BE_SEVERAL:
+                _refuse_rows(value.isna().any(axis=1), value.index, name, "is missing", _FILL)
                 return _as_tuples(value)
             if value.shape[1] == 1:
                 return value.iloc[:, 0]
@@ -96,72 +128,67 @@ class Columns:
             value = pd.DataFrame(value).to_numpy()
         shape = getattr(value, "shape", ())
         if len(shape) > 1 and shape[1:] != (1,):
-            raise ValueError(f"{name} must be one column, but its shape is {shape}.")
+            raise Refusal(f"must be one column, but its shape is {shape}", argument=name)
         if len(shape) > 1:
             return np.ravel(value)
         return value if hasattr(value, "__len__") else list(value)
 
-    def _align(self, name: str, values: Any) -> pd.Series:
+    def _align(self, name: str, values: Any, by_label: bool) -> pd.Series:
         if len(values) != len(self.index):
-            raise ValueError(
-                f"{name} has {len(values):,} rows where the other input has {len(self.index):,}; "
-                "give one value a row."
+            raise Refusal(
+                f"has {len(values):,} rows where the other input has {len(self.index):,}",
+                "give one value a row",
+                name,
             )
         if not isinstance(values, pd.Series):
             return pd.Series(values, index=self.index, copy=False)
         if values.index.equals(self.index):
             return values
-        strangers = values.index.difference(self.index, sort=False)
-        if len(strangers) or not (values.index.is_unique and self.index.is_unique):
-            cause = f"other labels ({listing(strangers)})" if len(strangers) else "repeated labels"
-            raise ValueError(
-                f"{name} has {cause} and cannot be aligned with the other input; fix its index, "
-                "or pass .to_numpy() to match rows by position."
+        if not by_label:
+            return values.set_axis(self.index)
+        others = values.index.difference(self.index, sort=False)
+        if len(others) or not (values.index.is_unique and self.index.is_unique):
+            cause = f"other labels ({listing(others)})" if len(others) else "repeated labels"
+            raise Refusal(
+                f"has {cause} and cannot be aligned with the other input",
+                "fix its index, or pass .to_numpy() to match rows by position",
+                name,
             )
         return values.reindex(self.index)
 
-    @staticmethod
-    def _refuse_where(
-        bad: Bools,
-        index: pd.Index,
-        subject: str,
-        problem: str,
-        remedy: str = "fill in or remove those rows",
-    ) -> None:
-        if bad.any():
-            rows = index[np.asarray(bad)]
-            where = f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
-            raise ValueError(f"{subject} {problem} in {where}; {remedy}.")
+    def refusal(self, name: str, problem: str, remedy: str = "") -> Refusal:
+        """The error for an argument, which gives its column's name too if that differs."""
+        return Refusal(self._titled(name, problem), remedy, name)
 
-    def describe(self, name: str) -> str:
-        """An argument's name, with its column's if that differs."""
+    def _titled(self, name: str, problem: str) -> str:
         column = self[name].name
-        return name if column in (None, name) else f"{name} ({column!r})"
+        return problem if column in (None, name) else f"({column!r}) {problem}"
 
     def refuse(
         self, bad: Bools, name: str, problem: str, remedy: str = "correct or remove those rows"
     ) -> None:
         """Raise an error that names the argument, the first bad rows and the remedy."""
-        self._refuse_where(bad, self.index, self.describe(name), problem, remedy)
+        _refuse_rows(bad, self.index, name, self._titled(name, problem), remedy)
 
     def refuse_missing(self, missing: Bools, name: str) -> None:
         """Refuse rows in which an argument has no value."""
-        self._refuse_where(missing, self.index, self.describe(name), "is missing")
+        self.refuse(missing, name, "is missing", _FILL)
+
+    def _plain(self, name: str) -> pd.Series:
+        """An argument in the type of its values, however they were stored."""
+        series = self[name]
+        return series.astype(object).infer_objects() if series.dtype.kind == "O" else series
 
     def numbers(self, name: str, *, negative: bool = False) -> Floats:
         """An argument as a read-only copy in finite floats."""
-        series = self[name]
-        if isinstance(series.dtype, pd.CategoricalDtype) or series.dtype == object:
-            series = series.astype(object).infer_objects()
+        series = self._plain(name)
         if series.dtype.kind == "m":
             if self.time_unit is None:
-                raise ValueError(
-                    f'{self.describe(name)} holds timedeltas; pass time_unit, such as "hours".'
-                )
+                raise self.refusal(name, "holds timedeltas", 'pass $time_unit, such as "hours"')
             series = pd.to_timedelta(series.to_numpy()) / unit_of_time(self.time_unit)
         elif series.dtype.kind in "Mc":
-            hint = "; subtract the start date to get ages" if series.dtype.kind == "M" else ""
-            raise ValueError(f"{self.describe(name)} holds {series.dtype}, not real numbers{hint}.")
+            remedy = "subtract the start date to get ages" if series.dtype.kind == "M" else ""
+            raise self.refusal(name, f"holds {series.dtype}, not real numbers", remedy)
         elif not types.is_numeric_dtype(series):
             parsed = pd.to_numeric(series.astype(object), errors="coerce")
             bad = (parsed.isna() & series.notna()).to_numpy()
@@ -175,6 +202,12 @@ class Columns:
         values.flags.writeable = False
         return values
 
+    def ages(self, name: str, *, negative: bool = False) -> Floats:
+        """An argument as ages or spans of time, which a mask must not pass for."""
+        if self._plain(name).dtype.kind == "b":
+            raise self.refusal(name, "holds true and false, not times")
+        return self.numbers(name, negative=negative)
+
     def counts(self, name: str, remedy: str = "give whole numbers") -> Floats:
         """An argument as whole numbers from zero up."""
         values = self.numbers(name)
@@ -185,11 +218,19 @@ class Columns:
         """Each row's position among an argument's labels, which keep their input order."""
         series = self[name]
         codes, labels = pd.factorize(series)
-        self.refuse_missing(codes < 0, name)
+        # Arrow keeps NaN apart from its own missing value.
+        self.refuse_missing(np.append(pd.isna(np.asarray(labels)), True)[codes], name)
         if isinstance(labels[0], tuple):
             named = isinstance(series.name, tuple) and len(series.name) == len(labels[0])
             return codes, pd.MultiIndex.from_tuples(labels, names=series.name if named else None)
         return codes, pd.Index(np.asarray(labels), name=series.name)
+
+
+def _refuse_rows(bad: Bools, index: pd.Index, name: str, problem: str, remedy: str) -> None:
+    if bad.any():
+        rows = index[np.asarray(bad)]
+        where = f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
+        raise Refusal(f"{problem} in {where}", remedy, name)
 
 
 def _as_tuples(table: pd.DataFrame) -> pd.Series:
@@ -215,16 +256,16 @@ def read_times(
 ) -> Floats:
     """One or more times at which to evaluate something."""
     if times is None or isinstance(times, str):
-        raise ValueError(f"{name} must be one or more numbers, not {times!r}.")
-    return Columns(None, time_unit, **{name: times}).numbers(name, negative=negative)
+        raise Refusal(f"must be one or more numbers, not {times!r}", argument=name)
+    return Columns(None, time_unit, **{name: times}).ages(name, negative=negative)
 
 
 def aligned(index: pd.Index, time_unit: str | None = None, **arguments: Column) -> Columns:
     """Arguments with a value for each label, or one value for all."""
     for name, value in arguments.items():
         if isinstance(value, str):
-            raise ValueError(
-                f"{name} takes the column itself, as in data[{value!r}], not its name."
+            raise Refusal(
+                f"takes the column itself, as in data[{value!r}], not its name", argument=name
             )
         if not pd.api.types.is_list_like(value):
             arguments[name] = pd.Series(value, index)

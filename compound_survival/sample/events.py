@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools
+from compound_survival.errors import Refusal
 from compound_survival.sample.columns import Columns, listing
 
 _YES, _NO = {"1", "true", "yes", "y"}, {"0", "-0", "false", "no", "n"}
@@ -21,12 +22,11 @@ _REVERSED_NAME = re.compile(
 
 
 def _spelling(value: Hashable) -> str:
-    return str(value).strip().lower().removesuffix(".0")
+    return re.sub(r"\.0+$", "", str(value).strip().lower())
 
 
 def _distinct(columns: Columns, name: str) -> tuple[np.ndarray, pd.Index, list[str]]:
-    codes, values = pd.factorize(columns[name])
-    columns.refuse_missing(codes < 0, name)
+    codes, values = columns.codes(name)
     return codes, values, [_spelling(value) for value in values]
 
 
@@ -44,16 +44,17 @@ def read_failures(columns: Columns, name: str, failure_value: Hashable | None) -
     """Whether each row failed. Codes that could mean either are refused."""
     if name not in columns:
         if failure_value is not None:
-            raise ValueError(f"failure_value needs {name}, without which every row is a failure.")
+            raise Refusal(
+                f"needs {name}, without which every row is a failure", argument="failure_value"
+            )
         return np.ones(len(columns.index), dtype=bool)
     codes, values, words = _distinct(columns, name)
     if failure_value is not None:
         wanted = _spelling(failure_value)
         failing = next((group for group in (_YES, _NO) if wanted in group), {wanted})
         if len(set(words)) > 1 and failing.isdisjoint(words):
-            raise ValueError(
-                f"failure_value={failure_value!r} is not among the values of "
-                f"{columns.describe(name)}: {listing(values)}."
+            raise columns.refusal(
+                name, f"holds {listing(values)}, and no {failure_value!r}", "correct $failure_value"
             )
     else:
         failing, seen = _YES | _FAILED, set(words)
@@ -62,9 +63,7 @@ def read_failures(columns: Columns, name: str, failure_value: Hashable | None) -
         reversed_name = _REVERSED_NAME.search(str(columns[name].name)) and seen <= _YES | _NO
         if reversed_name or not plain:
             cause = "is named as if it marked survivors, and holds" if reversed_name else "holds"
-            raise ValueError(
-                f"{columns.describe(name)} {cause} {listing(values)}; say which value is a failure "
-                "with failure_value."
-            )
+            remedy = "say which value is a failure with $failure_value"
+            raise columns.refusal(name, f"{cause} {listing(values)}", remedy)
     failed: Bools = np.array([word in failing for word in words])[codes]
     return failed

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
+from compound_survival.errors import Refusal
 from compound_survival.sample.items import Items
 from compound_survival.sample.links import pair_rows
 from compound_survival.sample.table import Sample
@@ -53,9 +54,10 @@ class Lifetimes(Sample):
 
     def _running(self) -> Bools:
         if not self._pairs[2]:
-            raise ValueError(
+            raise Refusal(
                 "Every late entry is at an age where another row of its unit stops, so the rows "
-                "may be start/stop rows or separate items with rounded ages; pass in_service."
+                "may be start/stop rows or separate items with rounded ages",
+                "pass $in_service",
             )
         return ~self.continued & ~self.failed
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
-from compound_survival.sample.columns import Column, Columns
+from compound_survival.errors import Refusal
+from compound_survival.sample.columns import Column, Columns, Table
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import read_failures, read_flags
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
@@ -19,7 +20,7 @@ def read_lifetimes(
     durations: Column,
     event_observed: Column = None,
     *,
-    data: pd.DataFrame | None = None,
+    data: Table = None,
     unit: Column = None,
     entry: Column = None,
     weights: Column = None,
@@ -49,16 +50,16 @@ def read_lifetimes(
         strata=strata,
         nuisance=nuisance,
     )
-    time = columns.numbers("durations", negative=negative)
+    time = columns.ages("durations", negative=negative)
     failed = read_failures(columns, "event_observed", failure_value)
     sample = _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type)
     if "nuisance" in columns:
         sample = replace(sample, nuisance=columns.numbers("nuisance", negative=True))
     if entry_type not in (None, *get_args(EntryType)):
-        raise ValueError(f'entry_type must be "selected" or "window", not {entry_type!r}.')
+        raise Refusal(f'must be "selected" or "window", not {entry_type!r}', argument="entry_type")
     if "entry" not in columns:
         return sample
-    start = columns.numbers("entry", negative=negative)
+    start = columns.ages("entry", negative=negative)
     columns.refuse(start > time, "entry", "is after the exit", "a duration is the age at exit")
     _refuse_failure_at_entry(columns, failed & (start == time) & (negative | (time != 0)))
     if not negative and not start.any():
@@ -71,7 +72,7 @@ def read_counts(
     events: Column,
     exposure: Column = None,
     *,
-    data: pd.DataFrame | None = None,
+    data: Table = None,
     unit: Column = None,
     weights: Column = None,
     formula: str | Design | None = None,
@@ -104,7 +105,7 @@ def read_history(
     failures: Column = None,
     *,
     unit: Column,
-    data: pd.DataFrame | None = None,
+    data: Table = None,
     end: Column = None,
     entry: Column = None,
     formula: str | Design | None = None,
@@ -114,9 +115,9 @@ def read_history(
     """Validate a repair log. The arguments are those of `CompoundFitter.fit_history`."""
     _require(ages=ages, unit=unit)
     if failures is None and end is None:
-        raise ValueError(
-            "A repair log must show when each unit was last seen: give end, or give failures with "
-            "a row of 0 at that age."
+        raise Refusal(
+            "A repair log must show when each unit was last seen",
+            "give $end, or give $failures with a row of 0 at that age",
         )
     columns = Columns(
         data,
@@ -134,7 +135,7 @@ def read_history(
         columns["ages"] = (
             columns["ages"].astype(object).mask(blank, columns["end"].to_numpy(object))
         )
-    age = columns.numbers("ages")
+    age = columns.ages("ages")
     counts = columns.counts("failures") if "failures" in columns else 1 - blank.astype(float)
     columns.refuse_missing(blank & (counts > 0), "ages")
     log = _assemble(RepairLog, columns, age, counts, formula, "count")
@@ -153,7 +154,7 @@ def read_history(
         counts = counts if "failures" in columns else (~marked).astype(float)
     start = np.zeros(len(age))
     if "entry" in columns:
-        start = _same_within_unit(columns, "entry", codes, columns.numbers("entry"))
+        start = _same_within_unit(columns, "entry", codes, columns.ages("entry"))
         columns.refuse(start > age, "entry", "is after the row's age")
         _refuse_failure_at_entry(columns, (counts > 0) & (start == age) & (age != 0))
     return _start_stop_rows(replace(log, events=counts, entry=start), last)
@@ -186,7 +187,7 @@ def _start_stop_rows(log: RepairLog, last: Floats) -> RepairLog:
 def _require(**arguments: Column) -> None:
     for name, value in arguments.items():
         if value is None:
-            raise ValueError(f"{name} is required.")
+            raise Refusal("is required", argument=name)
 
 
 def _largest(codes: Ints, values: Floats) -> Floats:
@@ -235,16 +236,16 @@ def _assemble(
 
 def _read_weights(columns: Columns, weight_type: WeightType, unit: Ints | None) -> Floats:
     if weight_type not in get_args(WeightType):
-        raise ValueError(f'weight_type must be "count" or "sampling", not {weight_type!r}.')
+        raise Refusal(f'must be "count" or "sampling", not {weight_type!r}', argument="weight_type")
     if "weights" not in columns:
         return np.ones(len(columns.index))
     if weight_type == "count":
-        remedy = 'weights count identical rows, and fractions need weight_type="sampling"'
+        remedy = 'weights count identical rows, and fractions need $weight_type="sampling"'
         weights = columns.counts("weights", remedy)
     else:
         weights = columns.numbers("weights")
         if unit is not None:
             _same_within_unit(columns, "weights", unit, weights)
     if not weights.any():
-        raise ValueError("weights are all zero, so there is nothing to fit.")
+        raise Refusal("are all zero, so there is nothing to fit", argument="weights")
     return weights

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats, Ints, compact
+from compound_survival.errors import Refusal
 from compound_survival.sample.columns import Column, Columns, listing
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes
@@ -73,7 +74,7 @@ def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
     design = sample.design
     taken = set() if design is None else set(design.variables)
     if "age" in taken and "item_age" not in table:
-        raise ValueError('"age" is a covariate of the fit, so name the items\' ages "item_age".')
+        raise Refusal('"age" is a covariate of the fit, so name the items\' ages "item_age"')
     found: dict[str, Any] = {"age": "item_age" if "item_age" in table else "age"}
     if "count" in table and "count" not in taken:
         found["count"] = "count"
@@ -86,7 +87,7 @@ def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
         elif role in table:
             found[role] = role
         elif near & {str(name).lower() for name in names}:
-            raise ValueError(f"The items need the fit's {role} columns exactly: {listing(names)}.")
+            raise Refusal(f"The items need the fit's {role} columns exactly: {listing(names)}")
     return found
 
 
@@ -94,12 +95,12 @@ def _positions(sample: Sample, labels: pd.Index) -> Ints:
     """Each label's position among the fitted units, or −1."""
     fitted = sample.unit_index
     if not fitted.is_unique:
-        raise ValueError("The fitted rows have repeated labels, so they cannot be named as units.")
+        raise Refusal("The fitted rows have repeated labels, so they cannot be named as units")
     positions: Ints = fitted.get_indexer(labels)
     if positions.max() < 0 and (alike := labels.map(str).isin(fitted.map(str))).any():
-        raise ValueError(
+        raise Refusal(
             f"The labels {listing(labels[alike])} differ from fitted units' only in type; use "
-            f"labels like {listing(fitted[:1])}."
+            f"labels like {listing(fitted[:1])}"
         )
     return positions
 
@@ -148,7 +149,7 @@ def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
         one = not pd.api.types.is_list_like(units) or (isinstance(units, tuple) and units in index)
         index = pd.Index([units] if one else list(units), name=index.name)
         if index.empty:
-            raise ValueError("units is empty; give at least one label.")
+            raise Refusal("is empty", "give at least one label", "units")
         unit = _positions(sample, index)
     covariates = stratum = None
     if sample.covariates is not None:
@@ -157,7 +158,7 @@ def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
         covariates = means[unit] * (unit >= 0)[:, None]
     if sample.stratum is not None:
         if unit.min() < 0:
-            raise ValueError("An unseen unit needs its stratum, so pass units as a DataFrame.")
+            raise Refusal("An unseen unit needs its stratum, so pass units as a DataFrame")
         stratum = np.empty(sample.n_units, dtype=int)
         stratum[sample.unit_codes] = sample.stratum
         stratum = stratum[unit]

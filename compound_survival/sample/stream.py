@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Ints
-from compound_survival.sample.columns import Column, Columns, names_columns
+from compound_survival.errors import Refusal
+from compound_survival.sample.columns import Column, Columns, names_columns, to_pandas
 from compound_survival.sample.formula import formula_columns
 from compound_survival.sample.readers import read_lifetimes
 from compound_survival.sample.table import Sample
@@ -46,6 +47,7 @@ class Stream:
         **options: Any,
     ) -> Self:
         """Read the first piece."""
+        data = to_pandas(data)
         piece = read_lifetimes(data=data, **arguments, **options)
         given = {
             name: value if data is not None and names_columns(value, data) else None
@@ -70,7 +72,7 @@ class Stream:
             ):
                 state = "needs it too" if name in self.given else "cannot take it"
                 verb = "was" if name in self.given else "was not"
-                raise ValueError(f"fit_sequence {verb} given {name}, so update {state}.")
+                raise Refusal(f"fit_sequence {verb} given {name}, so update {state}")
         piece = Stream.open(data, arguments, self.formula, **self.options)
         rows = pd.concat([self.rows, piece.rows])
         if not any(isinstance(v, pd.Series | pd.DataFrame) for v in (data, *arguments.values())):

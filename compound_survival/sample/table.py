@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints, sum_by
+from compound_survival.errors import Refusal
 from compound_survival.sample.columns import Column, aligned
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import read_flags
@@ -223,9 +224,9 @@ class Sample(ABC):
             return
         exposure = float(self.at_risk @ self.row_weights)
         bound = f", under {3 / exposure:.3g} if it is constant (95%)" if exposure > 0 else ""
-        raise ValueError(
+        raise Refusal(
             "The data hold no failure, so units cannot be told apart. All they give is an upper "
-            f"limit on the fleet's failure rate{bound}."
+            f"limit on the fleet's failure rate{bound}"
         )
 
 

@@ -90,7 +90,7 @@ def test_totals_become_observed_counts_except_for_the_poisson():
         (families.Geometric(), read_counts([0, 3], [1, 2]), "exponential"),
         (families.Poisson(), read_lifetimes([1, 2.5]), "whole numbers"),
         (families.Poisson(), read_lifetimes([1, 3], entry=[0, 1]), "no entry"),
-        (families.PoissonNormal(), read_counts([0, 3]), "nuisance="),
+        (families.PoissonNormal(), read_counts([0, 3]), "pass nuisance"),
         (families.GammaLocation(), read_lifetimes([1, 2.5]), "shape="),
         (families.Uniform(), read_counts([0, 3]), "Totals"),
     ],

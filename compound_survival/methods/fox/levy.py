@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.sample import Columns, read_times
 
 _QUANTILES = 100_000
@@ -42,7 +43,7 @@ def _graph(distribution: Any, name: str) -> tuple[Floats, Floats]:
         columns = Columns(distribution, estimate="estimate", mass="mass")
         values, mass = columns.numbers("estimate", negative=True), columns.numbers("mass")
         if not mass.any():
-            raise ValueError(f"{name} has no mass.")
+            raise Refusal("has no mass", argument=name)
     else:
         values = read_times(distribution, name, negative=True)
         mass = np.ones(len(values))

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import Bivariate, Family
 from compound_survival.methods.base import Bounds, Rule
 from compound_survival.methods.fox.base import (
@@ -68,7 +69,9 @@ class _RobbinsRule(FoxRule):
             spread = max(deviation(y, weights), 1e-9 * float(np.abs(y).max())) or 1.0
             self._window = method.bandwidth or 6 * spread * float(weights.sum()) ** -0.2
         elif method.bandwidth:
-            raise ValueError('bandwidth is for a bivariate family, such as "poisson-normal".')
+            raise Refusal(
+                'is for a bivariate family, such as "poisson-normal"', argument="bandwidth"
+            )
         self._counts = Counts(method, sample, family, self._window)
         if bounds is None:
             largest = self._counts.read(sample)[sample.weights > 0].max(keepdims=True)

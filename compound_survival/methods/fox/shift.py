@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import Family, UniformShift
 from compound_survival.methods.base import Bounds, Rule
 from compound_survival.methods.fox.base import FoxMethod, FoxRule, prior_table, ratio
@@ -47,7 +48,7 @@ class FoxShift(FoxMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.divisions and self.divisions % 1:
-            raise ValueError(f"divisions must be a whole number, not {self.divisions!r}.")
+            raise Refusal(f"must be a whole number, not {self.divisions!r}", argument="divisions")
 
     def suits(self, sample: Sample, family: Family) -> bool:
         """Whether the family is U[θ, θ + width)."""
@@ -57,7 +58,9 @@ class FoxShift(FoxMethod):
         """Tally the observations."""
         assert isinstance(family, UniformShift)
         if self.bandwidth and self.bandwidth > family.width:
-            raise ValueError(f"bandwidth must be at most the family's width, {family.width:g}.")
+            raise Refusal(
+                f"must be at most the family's width, {family.width:g}", argument="bandwidth"
+            )
         return _ShiftRule(self, sample, family, bounds)
 
 

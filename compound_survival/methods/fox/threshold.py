@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from compound_survival.arrays import Bools, Floats, log, weighted_quantile
+from compound_survival.errors import Refusal
 from compound_survival.families import ExponentialFamily, Family, Normal
 from compound_survival.methods.base import Bounds, Rule
 from compound_survival.methods.fox.base import FoxMethod, FoxRule, deviation, ratio
@@ -54,7 +55,7 @@ class FoxTest(FoxMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (isinstance(self.threshold, Real) and np.isfinite(self.threshold)):
-            raise ValueError(f"threshold must be a finite number, not {self.threshold!r}.")
+            raise Refusal(f"must be a finite number, not {self.threshold!r}", argument="threshold")
 
     def suits(self, sample: Sample, family: Family) -> bool:
         """Whether the family is an exponential one, discrete or continuous."""
@@ -65,7 +66,7 @@ class FoxTest(FoxMethod):
         low, high = family.from_link(np.array([-np.inf, np.inf]))
         low, high = bounds or (low, high)
         if not low < self.threshold < high:
-            raise ValueError(f"threshold must be between {low:g} and {high:g}, as θ is.")
+            raise Refusal(f"must be between {low:g} and {high:g}, as θ is", argument="threshold")
         if holds_counts(sample, family):
             return _CountTest(self, sample, family, bounds)
         assert isinstance(family, ExponentialFamily)
@@ -104,7 +105,7 @@ class _Test(FoxRule):
 class _CountTest(_Test):
     def __init__(self, method: FoxTest, sample: Sample, family: Family, bounds: Bounds) -> None:
         if method.bandwidth or method.step:
-            raise ValueError("bandwidth and step are for continuous families, not for counts.")
+            raise Refusal("bandwidth and step are for continuous families, not for counts")
         self._counts = Counts(method, sample, family)
         super().__init__(method, sample, family, bounds)
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from compound_survival.arrays import Bools, Floats, weighted_quantile
+from compound_survival.errors import Refusal
 from compound_survival.families import ExponentialFamily, Family
 from compound_survival.methods.base import Bounds, Rule
 from compound_survival.methods.kernel_ratio.density import Density
@@ -52,7 +53,7 @@ class KernelRatio(RatioMethod):
         if not (
             self.origin is None or (isinstance(self.origin, Real) and np.isfinite(self.origin))
         ):
-            raise ValueError(f"origin must be a finite number, not {self.origin!r}.")
+            raise Refusal(f"must be a finite number, not {self.origin!r}", argument="origin")
 
     def check(self, sample: Sample, family: Family) -> None:
         """Refuse all but one lifetime a unit from a continuous exponential family."""
@@ -78,7 +79,9 @@ class KernelRatio(RatioMethod):
         )
         if bandwidth < (narrowest := _NARROWEST * np.abs(x).min()):
             if self.bandwidth:
-                raise ValueError(f"bandwidth must be at least {narrowest:.3g} for these lifetimes.")
+                raise Refusal(
+                    f"must be at least {narrowest:.3g} for these lifetimes", argument="bandwidth"
+                )
             bandwidth = narrowest
         tilt = float(family.to_natural(np.array(origin)))
         density = Density(table, family, self.order, float(bandwidth), tilt)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from compound_survival.arrays import Floats, Ints, sum_by, weighted_quantile
+from compound_survival.errors import Refusal
 from compound_survival.families import ExponentialFamily
 from compound_survival.methods.local.hazards import log_hazard
 from compound_survival.sample import Sample
@@ -78,7 +79,7 @@ class Cells:
         entry = None if sample.entry is None else family.statistic(sample.entry)
         earliest = family.lower if entry is None else max(family.lower, entry.min())
         if x.max() <= earliest:
-            raise ValueError("No unit was at risk for any time, so there is no hazard to smooth.")
+            raise Refusal("No unit was at risk for any time, so there is no hazard to smooth")
         scale, typical, spread = _choose_scale(sample, family, x, weights)
         start = max(earliest, x[np.isfinite(x)].min() - 3 * spread)
         low, high = scale(np.array([start, x.max()]))
