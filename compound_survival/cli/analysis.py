@@ -17,7 +17,7 @@ from compound_survival.cli.writing import check_rows, table_bytes, write_files
 from compound_survival.fitter import CompoundFitter
 from compound_survival.presentation.report import Outlook, look_ahead, render
 from compound_survival.presentation.report.times import read_span
-from compound_survival.presentation.summary import as_text
+from compound_survival.presentation.summary import as_text, worst_units
 
 _CALLS = {"lifetimes": "fit", "counts": "fit_counts", "history": "fit_history"}
 
@@ -48,7 +48,7 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
     outlook: Outlook | None = None
     if horizon or settings or options.report:
         step("Forecasting")
-        outlook = look_ahead(fitter, horizon, arguments.time_unit, settings)
+        outlook = look_ahead(fitter.results_, horizon, arguments.time_unit, settings)
     files = {}
     if options.output:
         step("Writing the estimates")
@@ -58,7 +58,7 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
     if options.report:
         step("Drawing the report")
         title = options.title or f"Reliability report: {options.file.name}"
-        page = render(fitter, title, arguments.time_unit, outlook, table.notes)
+        page = render(fitter.results_, title, arguments.time_unit, outlook, table.notes)
         files[options.report] = page.encode(errors="replace")
     parts = [_summary(fitter, options, arguments.time_unit)]
     if outlook:
@@ -70,10 +70,12 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
 
 
 def _summary(fitter: CompoundFitter, options: Options, time_unit: str | None) -> str:
-    summary = fitter._summary()
+    summary = fitter.results_.diagnostics
     findings = [translate(finding, options) for finding in summary.findings]
     facts = pd.concat([summary.facts, pd.Series({"time unit": time_unit}).dropna()])
-    return as_text(replace(summary, facts=facts, findings=findings), _estimates(fitter, None))
+    worst = worst_units(fitter.results_)
+    worst.index.names = [name or "row" for name in worst.index.names]
+    return as_text(replace(summary, facts=facts, findings=findings), worst)
 
 
 def _family(options: Options) -> families.Family | None:

@@ -1,35 +1,30 @@
-"""The public fitter: its settings, and the ways to give it data."""
+"""The public fitter: arguments in, the results' answers out."""
 
-from collections.abc import Hashable
-from numbers import Real
-from typing import Self
+import inspect
+from collections.abc import Callable
+from typing import Any, Self, cast
 
-import numpy as np
 import pandas as pd
 
 from compound_survival import families, methods
-from compound_survival.fitter.comparing import ComparingMixin
-from compound_survival.fitter.deciding import DecidingMixin
-from compound_survival.fitter.fit import Settings
-from compound_survival.fitter.forecasting import ForecastingMixin
-from compound_survival.fitter.plotting import PlottingMixin
-from compound_survival.fitter.results import ResultsMixin
-from compound_survival.fitter.sequence import SequenceMixin
-from compound_survival.sample import (
-    Column,
-    EntryType,
-    Sample,
-    WeightType,
-    read_counts,
-    read_history,
-    read_lifetimes,
-)
+from compound_survival.errors import Refusal
+from compound_survival.fitter.borrowing import arguments_of, attribute, call
+from compound_survival.presentation import plots, report
+from compound_survival.presentation import summary as text
+from compound_survival.results import Results, Settings
+from compound_survival.sample import Column, Sample, read_counts, read_history, read_lifetimes
+from compound_survival.sample.stream import Stream
 
 
-class CompoundFitter(
-    SequenceMixin, ResultsMixin, ForecastingMixin, DecidingMixin, ComparingMixin, PlottingMixin
-):
+class NotFittedError(Refusal, AttributeError):
+    """A result was asked for before any fit."""
+
+
+class CompoundFitter:
     """Estimate each unit's own parameter, by borrowing strength from the other units.
+
+    A fit keeps the settings as they stood, so changing one afterwards affects only the next fit.
+    Each result is the caller's own copy. Each plot draws on `ax`, by default the current axes.
 
     Parameters
     ----------
@@ -50,14 +45,6 @@ class CompoundFitter(
     label
         A name for curves, plots and reports.
 
-    Attributes
-    ----------
-    estimates_ : DataFrame
-        A row for each unit, in input order: ``estimate``; with a posterior ``lower`` and
-        ``upper``; for rates ``relative_risk``, the estimate over the pooled rate; then ``events``
-        and ``exposure``. With covariates or strata, a unit's estimate is its parameter at their
-        average, which is its risk beyond what they explain.
-
     Examples
     --------
     >>> fleet = CompoundFitter().fit("hours", "failed", data=df, unit="model")
@@ -77,31 +64,17 @@ class CompoundFitter(
     ) -> None:
         self.family = None if family is None else families.resolve(family)
         self.method = methods.resolve(method)
-        if not (isinstance(alpha, Real) and 0 < alpha < 1):
-            raise ValueError(f"alpha is a tail probability between 0 and 1, not {alpha!r}.")
-        age = reference_age
-        if age is not None and not (isinstance(age, Real) and 0 < age < np.inf):
-            raise ValueError(f"reference_age must be a positive number, not {age!r}.")
-        self.bounds = None if bounds is None else _read_bounds(bounds)
-        self.reference_age, self.alpha, self.label = reference_age, alpha, label
+        self.bounds, self.reference_age, self.alpha, self.label = (
+            bounds,
+            reference_age,
+            alpha,
+            label,
+        )
+        self._results: Results | None = None
+        self._settings()
 
-    def fit(
-        self,
-        durations: Column,
-        event_observed: Column = None,
-        *,
-        data: pd.DataFrame | None = None,
-        unit: Column = None,
-        entry: Column = None,
-        weights: Column = None,
-        formula: str | None = None,
-        strata: Column = None,
-        nuisance: Column = None,
-        weight_type: WeightType = "count",
-        entry_type: EntryType | None = None,
-        failure_value: Hashable | None = None,
-        time_unit: str | None = None,
-    ) -> Self:
+    @arguments_of(read_lifetimes)
+    def fit(self, **columns: Any) -> Self:
         """Fit right-censored lifetimes. Each column is array-like, or a name in `data`.
 
         Parameters
@@ -139,37 +112,10 @@ class CompoundFitter(
         -------
         self
         """
-        sample = read_lifetimes(
-            durations,
-            event_observed,
-            data=data,
-            unit=unit,
-            entry=entry,
-            weights=weights,
-            formula=formula,
-            strata=strata,
-            nuisance=nuisance,
-            weight_type=weight_type,
-            entry_type=entry_type,
-            failure_value=failure_value,
-            time_unit=time_unit,
-            negative=self.family is not None and self.family.negative,
-        )
-        return self._fit_sample(sample, time_unit)
+        return self._fit(read_lifetimes(**columns, negative=self._negative), columns["time_unit"])
 
-    def fit_counts(
-        self,
-        events: Column,
-        exposure: Column = None,
-        *,
-        data: pd.DataFrame | None = None,
-        unit: Column = None,
-        weights: Column = None,
-        formula: str | None = None,
-        nuisance: Column = None,
-        weight_type: WeightType = "count",
-        time_unit: str | None = None,
-    ) -> Self:
+    @arguments_of(read_counts)
+    def fit_counts(self, **columns: Any) -> Self:
         """Fit totals, with the exponential or a count family. Other arguments are as in `fit`.
 
         Parameters
@@ -183,32 +129,10 @@ class CompoundFitter(
         -------
         self
         """
-        sample = read_counts(
-            events,
-            exposure,
-            data=data,
-            unit=unit,
-            weights=weights,
-            formula=formula,
-            nuisance=nuisance,
-            weight_type=weight_type,
-            time_unit=time_unit,
-        )
-        return self._fit_sample(sample, time_unit)
+        return self._fit(read_counts(**columns), columns["time_unit"])
 
-    def fit_history(
-        self,
-        ages: Column,
-        failures: Column = None,
-        *,
-        unit: Column,
-        data: pd.DataFrame | None = None,
-        end: Column = None,
-        entry: Column = None,
-        formula: str | None = None,
-        strata: Column = None,
-        time_unit: str | None = None,
-    ) -> Self:
+    @arguments_of(read_history)
+    def fit_history(self, **columns: Any) -> Self:
         """Fit a log of repairs that leave a machine as it was. Other arguments are as in `fit`.
 
         Parameters
@@ -228,39 +152,131 @@ class CompoundFitter(
         -------
         self
         """
-        sample = read_history(
-            ages,
-            failures,
-            unit=unit,
-            data=data,
-            end=end,
-            entry=entry,
-            formula=formula,
-            strata=strata,
-            time_unit=time_unit,
-        )
-        return self._fit_sample(sample, time_unit)
+        return self._fit(read_history(**columns), columns["time_unit"])
 
-    def _settings(self, time_unit: str | None) -> Settings:
+    # A type cannot add a keyword to borrowed arguments, so these are checked when it is called.
+    @arguments_of(cast("Callable[..., Sample]", read_lifetimes))
+    def fit_sequence(self, *, refit_growth: float = 0.25, **columns: Any) -> Self:
+        """Fit as `fit` does, but estimate row j from rows 1…j only. `update` adds more rows.
+
+        A unit with several rows is estimated at its latest one. With `unit`, `entry_type` is
+        ``"window"`` unless given. ``estimates_`` gains the column ``fitted_rows``: how many rows
+        the unit's rule was fitted to. It is 0 where no rule could be fitted yet, and the estimate
+        is then a rough one for all the rows so far. The other calls use a fit to all the rows.
+
+        Parameters
+        ----------
+        refit_growth
+            The rule is refitted whenever the rows have grown by this share, and the rows in
+            between are predicted by the last fit. 0 refits at every row, which is Gogate's
+            sequence rule and takes quadratic time.
+        """
+        settings = self._settings(columns["time_unit"])
+        rows = {name: columns.pop(name) for name in _ROW_ARGUMENTS}
+        stream = Stream.open(arguments=rows, negative=self._negative, **columns)
+        self._results = Results.in_sequence(settings, stream, refit_growth)
+        return self
+
+    def update(
+        self,
+        durations: Column = None,
+        event_observed: Column = None,
+        *,
+        data: pd.DataFrame | None = None,
+        unit: Column = None,
+        entry: Column = None,
+        weights: Column = None,
+        strata: Column = None,
+        nuisance: Column = None,
+    ) -> Self:
+        """Add rows to a sequence, with the same result as if they had come with the others.
+
+        It takes the row arguments that `fit_sequence` took. Those that were column names may be
+        left out, so ``update(data=new_rows)`` is often enough. If it fails, nothing changes.
+        """
+        rows = {name: value for name, value in locals().items() if name in _ROW_ARGUMENTS}
+        if self._results is None or not self._results.is_sequence:
+            raise Refusal("update adds rows to a sequence, so call fit_sequence first")
+        self._results = self._results.extended(data, rows)
+        return self
+
+    @property
+    def results_(self) -> Results:
+        """The latest fit, as one immutable object that gives all of the fitter's answers."""
+        if self._results is None:
+            remedy = "call fit, fit_counts or fit_history"
+            raise NotFittedError("There is no fit yet", remedy)
+        return self._results
+
+    estimates_ = attribute(Results.estimates_)
+    family_ = attribute(Results.family_)
+    reference_age_ = attribute(Results.reference_age_)
+    has_posterior = attribute(Results.has_posterior)
+    pooled_ = attribute(Results.pooled_)
+    unpooled_ = attribute(Results.unpooled_)
+    prior_ = attribute(Results.prior_)
+    params_ = attribute(Results.params_)
+    coefficients_ = attribute(Results.coefficients_)
+    log_likelihood_ = attribute(Results.log_likelihood_)
+    kaplan_meier_ = attribute(Results.kaplan_meier_)
+    summary = attribute(Results.summary)
+    findings_ = attribute(Results.findings_)
+
+    cumulative_hazard_at_times = call(Results.cumulative_hazard_at_times)
+    survival_function_at_times = call(Results.survival_function_at_times)
+    predict = call(Results.predict)
+    predict_history = call(Results.predict_history)
+    predict_counts = call(Results.predict_counts)
+    predict_survival_function = call(Results.predict_survival_function)
+    remaining_life = call(Results.remaining_life)
+    forecast = call(Results.forecast)
+    backtest = call(Results.backtest)
+    flag = call(Results.flag)
+    rank = call(Results.rank)
+    decide = call(Results.decide)
+    compare_km = call(Results.compare_km)
+    compare_units = call(Results.compare_units)
+    compare_families = call(Results.compare_families)
+    compare_methods = call(Results.compare_methods)
+
+    plot_estimates = call(plots.plot_estimates)
+    plot_shrinkage = call(plots.plot_shrinkage)
+    plot_prior = call(plots.plot_prior)
+    plot_rule = call(plots.plot_rule)
+    plot_survival_function = call(plots.plot_survival_function)
+    plot_cumulative_repairs = call(plots.plot_cumulative_repairs)
+    plot_forecast = call(plots.plot_forecast)
+    print_summary = call(text.print_summary)
+    to_html = call(report.to_html)
+
+    def _settings(self, time_unit: str | None = None) -> Settings:
         family = None if self.family is None else families.resolve(self.family)
-        method = methods.resolve(self.method)
-        return Settings(family, method, self.bounds, self.reference_age, self.alpha, time_unit)
+        others = self.bounds, self.reference_age, self.alpha, self.label
+        return Settings(family, methods.resolve(self.method), *others, time_unit)
 
-    def _fit_sample(self, sample: Sample, time_unit: str | None) -> Self:
-        fit = self._settings(time_unit).fit(sample)
-        table = fit.table(sample, fit.rule.columns(self.alpha))
-        # Nothing is kept until nothing more can fail.
-        self._finished, self._pending, self._sequence, self.estimates_ = fit, None, None, table
+    @property
+    def _negative(self) -> bool:
+        return self.family is not None and families.resolve(self.family).negative
+
+    def _fit(self, sample: Sample, time_unit: str | None) -> Self:
+        self._results = Results.of(self._settings(time_unit), sample)
         return self
 
     def __repr__(self) -> str:
-        fitted = f", {len(self.estimates_):,} units" if hasattr(self, "estimates_") else ""
-        family = self._finished.rule.family if self._finished else self.family or "default family"
-        return f'<CompoundFitter: {family}, "{methods.resolve(self.method).name}"{fitted}>'
+        if self._results is not None:
+            return repr(self._results).replace("Results", "CompoundFitter", 1)
+        family, name = self.family or "default family", methods.resolve(self.method).name
+        return f'<CompoundFitter: {family}, "{name}">'
+
+    def _repr_html_(self) -> str | None:
+        # Showing a sequence must not start its fit to all the rows.
+        if (results := self._results) is None or results.is_sequence:
+            return None
+        return text.as_html(results.diagnostics, text.worst_units(results))
 
 
-def _read_bounds(bounds: tuple[float, float]) -> tuple[float, float]:
-    pair = tuple(bounds) if pd.api.types.is_list_like(bounds) else ()
-    if len(pair) != 2 or not all(isinstance(end, Real) for end in pair) or not pair[0] < pair[1]:
-        raise ValueError(f"bounds must be a pair of numbers, the lower first, not {bounds!r}.")
-    return float(pair[0]), float(pair[1])
+_ROW_ARGUMENTS = [
+    name
+    for name in inspect.signature(CompoundFitter.update).parameters
+    if name not in ("self", "data")
+]

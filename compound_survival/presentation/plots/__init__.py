@@ -1,6 +1,19 @@
 """Plots that stay legible, and quick, from ten units to a million."""
 
-from typing import Any, TypeAlias
+from compound_survival.presentation.plots.curves import (
+    plot_cumulative_repairs,
+    plot_forecast,
+    plot_survival_function,
+)
+from compound_survival.presentation.plots.prior import plot_prior
+from compound_survival.presentation.plots.units import plot_estimates, plot_rule, plot_shrinkage
 
-Fitted: TypeAlias = Any
-"""A fitted `CompoundFitter`, whose class this layer may not import."""
+__all__ = [
+    "plot_cumulative_repairs",
+    "plot_estimates",
+    "plot_forecast",
+    "plot_prior",
+    "plot_rule",
+    "plot_shrinkage",
+    "plot_survival_function",
+]

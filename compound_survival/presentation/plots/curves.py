@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats, sum_by
+from compound_survival.errors import Refusal
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, PALETTE
+from compound_survival.product_limit import DeleteOneKaplanMeierFitter
+from compound_survival.results import Results
 from compound_survival.sample import Sample
 
 if TYPE_CHECKING:
@@ -19,7 +22,65 @@ _POINTS = 150
 _FAN_STEPS = 12
 
 
-def kaplan_meier_steps(fitter: Any) -> pd.DataFrame:
+@style.exclusive()
+def plot_survival_function(
+    results: Results, ax: "Axes | None" = None, *, units: Any = None
+) -> "Axes":
+    """Plot the fleet's fitted survival curve over Kaplan-Meier's curve and band.
+
+    Parameters
+    ----------
+    ax
+        The axes to draw on.
+    units
+        The labels of up to 8 units, to show each one's own Kaplan-Meier curve beside its
+        compound curve instead.
+    """
+    if units is None:
+        steps = _kaplan_meier_steps(results.kaplan_meier_)
+        fitted = results.survival_function_at_times(_times_across(steps))
+        fitted.name = results.settings.label or "Compound"
+        return _draw_comparison(style.axes(ax), steps, fitted, "Kaplan-Meier", "Survival")
+    if len(positions := results.positions(units)) > len(PALETTE):
+        remedy = f"one plot can show up to {len(PALETTE)}"
+        raise Refusal(f"has {len(positions)} labels", remedy, "units")
+    fits = results.kaplan_meier_by_unit(positions)
+    own = {label: _kaplan_meier_steps(fit) for label, fit in fits.items()}
+    curves = results.predict_survival_function(_times_across(*own.values()), units=list(own))
+    return _draw_units(style.axes(ax), own, curves)
+
+
+@style.exclusive()
+def plot_cumulative_repairs(results: Results, ax: "Axes | None" = None) -> "Axes":
+    """Plot a repair log's mean cumulative repairs a unit, fitted and observed."""
+    if not results.sample.recurrent:
+        raise Refusal("Cumulative repairs need a repair log, fitted with fit_history")
+    steps = _repair_steps(results.sample)
+    fitted = results.cumulative_hazard_at_times(_times_across(steps))
+    fitted.name = results.settings.label or "Compound"
+    return _draw_comparison(style.axes(ax), steps, fitted, "Observed", "Repairs a unit")
+
+
+@style.exclusive()
+def plot_forecast(
+    results: Results, /, horizon: float, ax: "Axes | None" = None, **options: Any
+) -> "Axes":
+    """Plot the fleet's cumulative failures up to a horizon, with their prediction interval.
+
+    Parameters
+    ----------
+    horizon
+        How far ahead to look.
+    ax
+        The axes to draw on.
+    **options
+        Arguments of `forecast`, other than ``by`` and ``cumulative``.
+    """
+    table = results.forecast(fan_horizons(results.read_span(horizon, "horizon")), **options)
+    return draw_forecast(style.axes(ax), table, results.settings.alpha)
+
+
+def _kaplan_meier_steps(fitter: DeleteOneKaplanMeierFitter) -> pd.DataFrame:
     """A lifelines fitter's curve and band, at no more times than a plot can show."""
     times = fitter.timeline
     bulk = times[: len(times) - len(times) // 1000]
@@ -29,7 +90,7 @@ def kaplan_meier_steps(fitter: Any) -> pd.DataFrame:
     return pd.concat(parts, axis=1).set_axis(["observed", "lower", "upper"], axis=1)
 
 
-def repair_steps(log: Sample) -> pd.DataFrame:
+def _repair_steps(log: Sample) -> pd.DataFrame:
     """Nelson's mean cumulative function: the running sum of repairs for each unit watched."""
     assert log.entry is not None
     ages, codes = np.unique(np.append(0.0, log.time), return_inverse=True)
@@ -41,7 +102,7 @@ def repair_steps(log: Sample) -> pd.DataFrame:
     return pd.DataFrame({"observed": np.cumsum(repairs / np.maximum(watched, 1))[rows]}, ages[rows])
 
 
-def times_across(*steps: pd.DataFrame) -> Floats:
+def _times_across(*steps: pd.DataFrame) -> Floats:
     """Times at which to draw a smooth curve over observed ones."""
     times = np.unique(np.concatenate([table.index for table in steps]))
     return np.union1d(
@@ -49,7 +110,7 @@ def times_across(*steps: pd.DataFrame) -> Floats:
     )
 
 
-def draw_comparison(
+def _draw_comparison(
     ax: "Axes", steps: pd.DataFrame, fitted: pd.Series, observed_name: str, quantity: str
 ) -> "Axes":
     """The fleet's fitted curve over the observed one and its band."""
@@ -60,7 +121,7 @@ def draw_comparison(
     return ax
 
 
-def draw_units(ax: "Axes", steps: Mapping[Hashable, pd.DataFrame], fitted: pd.DataFrame) -> "Axes":
+def _draw_units(ax: "Axes", steps: Mapping[Hashable, pd.DataFrame], fitted: pd.DataFrame) -> "Axes":
     """Each unit's own Kaplan-Meier curve beside its compound one, in one colour."""
     handles = []
     for (_, curve), table, colour in zip(fitted.items(), steps.values(), PALETTE, strict=False):

@@ -8,6 +8,7 @@ import pandas as pd
 from compound_survival.families import Family
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY
+from compound_survival.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,6 +16,14 @@ if TYPE_CHECKING:
 _BINS = 40
 _MOST_STEMS = 25
 _TAIL = 0.005
+
+
+@style.exclusive()
+def plot_prior(results: Results, ax: "Axes | None" = None) -> "Axes":
+    """Plot the fitted distribution of the units' parameters."""
+    if (prior := results.prior_) is None:
+        raise results.settings.method.refuse("fits no prior to plot")
+    return draw_prior(style.axes(ax), prior, results.pooled_, results.family_)
 
 
 def draw_prior(ax: "Axes", prior: pd.DataFrame, pooled: float, family: Family) -> "Axes":

@@ -1,7 +1,9 @@
 """What the plots share: colours, labels, scales and thinning."""
 
 import re
-from collections.abc import Hashable, Sequence
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -21,6 +23,18 @@ _LOG_RATIO = 12
 _DECADES = 5
 _LEGEND_INCHES = 0.3
 _LEGEND: dict[str, Any] = {"fontsize": "small", "framealpha": 0.9, "edgecolor": "none"}
+_DRAWING = threading.RLock()
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """Make one plot or report at a time.
+
+    matplotlib's settings and the warning filters belong to the whole process. We and the libraries
+    change them for a while, so overlapping threads would each restore the other's changes.
+    """
+    with _DRAWING:
+        yield
 
 
 def axes(ax: "Axes | None") -> "Axes":

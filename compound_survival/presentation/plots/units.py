@@ -9,6 +9,7 @@ from compound_survival.arrays import Floats, Ints
 from compound_survival.families import Family
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, RED
+from compound_survival.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,10 +22,30 @@ _REACH = 30
 _UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
 
 
-def worst_first(estimates: pd.DataFrame, family: Family) -> Ints:
-    """The units' positions, from the one that fails soonest."""
-    sign = -1 if family.larger_is_worse else 1
-    return np.argsort(sign * estimates["estimate"].to_numpy(), kind="stable")
+@style.exclusive()
+def plot_estimates(results: Results, ax: "Axes | None" = None, *, units: Any = None) -> "Axes":
+    """Plot the estimates with their intervals, worst first. Up to 30 units are named.
+
+    Parameters
+    ----------
+    ax
+        The axes to draw on.
+    units
+        The labels of the units to show, from the top. By default, all of them.
+    """
+    order = results.worst_first(by_estimate=True) if units is None else results.positions(units)
+    fleet = results.pooled_, results.family_, results.settings.alpha
+    return draw_estimates(style.axes(ax), results.estimates_, order, *fleet)
+
+
+@style.exclusive()
+def plot_shrinkage(results: Results, ax: "Axes | None" = None) -> "Axes":
+    """Plot how each estimate moves from the unit's own data to the compound value.
+
+    A triangle marks a value off the scale, such as the zero rate of a unit without failures.
+    """
+    table, alone = results.estimates_, results.unpooled_.to_numpy()
+    return draw_shrinkage(style.axes(ax), table, alone, results.pooled_, results.family_)
 
 
 def draw_estimates(
@@ -90,8 +111,14 @@ def draw_shrinkage(
     return ax
 
 
-def draw_rule(ax: "Axes", estimates: pd.DataFrame, ages: Floats | None, family: Family) -> "Axes":
-    """Estimates against age or, for units with more than one lifetime, against exposure."""
+@style.exclusive()
+def plot_rule(results: Results, ax: "Axes | None" = None) -> "Axes":
+    """Plot the estimate against age, for failed and for censored units.
+
+    Where a unit has more than one lifetime, its exposure takes the place of age.
+    """
+    sample, family, estimates = results.sample, results.family_, results.estimates_
+    ax, ages = style.axes(ax), sample.by_unit(sample.time) if sample.one_lifetime_each else None
     estimate, failed = estimates["estimate"].to_numpy(), estimates["events"].to_numpy() > 0
     x = estimates["exposure"].to_numpy() if ages is None else ages
     if ages is None and np.ptp(x) == 0:

@@ -15,11 +15,6 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#eeeeee",
 }
 
 
@@ -41,7 +36,12 @@ class Picture:
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             figure = Figure((8.5, height), layout="constrained")
-            draw(figure.subplots())
+            ax = figure.subplots()
+            # Set on the axes, these never reach a figure that another thread is making.
+            ax.spines[["top", "right"]].set_visible(False)
+            ax.set_axisbelow(True)
+            ax.grid(color="#eeeeee")
+            draw(ax)
             figure.savefig(buffer, format="svg", metadata={"Date": None})
         return cls(base64.b64encode(buffer.getvalue()).decode(), caption)
 

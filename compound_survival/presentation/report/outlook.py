@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats
-from compound_survival.presentation.plots import Fitted
+from compound_survival.errors import Refusal
 from compound_survival.presentation.plots.curves import fan_horizons
 from compound_survival.presentation.report.figures import counted, figure
 from compound_survival.presentation.report.times import describe_span, per_year
+from compound_survival.results import Results
 
 _AFTER_FAILURE = {
     "lost": "An item that fails is not replaced.",
@@ -32,7 +33,7 @@ class Outlook:
         The forecast at even steps up to the horizon.
     """
 
-    fit: Fitted
+    results: Results
     horizon: float
     time_unit: str | None
     settings: dict[str, Any]
@@ -46,24 +47,25 @@ class Outlook:
     @cached_property
     def by_unit(self) -> Floats:
         """The failures to expect from each unit."""
-        expected = self.fit.forecast(self.horizon, by="unit", **self.settings)["expected"]
-        units = self.fit.estimates_.index.to_flat_index()
+        expected = self.results.forecast(self.horizon, by="unit", **self.settings)["expected"]
+        units = self.results.estimates_.index.to_flat_index()
         return np.asarray(expected.droplevel(-1).reindex(units, fill_value=0.0))
 
     def headline(self) -> str:
         """The forecast, with a warning if it runs past the data."""
         end = self.table.iloc[-1]
         warning = " It rests on ages past those in the data, where the fit is a projection."
+        level = f"{100 * (1 - self.results.settings.alpha):g}%"
         return (
             f"Expect {counted(end['expected'], 'failures')} in the next {self.span} "
-            f"({100 * (1 - self.fit.alpha):g}% prediction interval {figure(end['lower'])} to "
+            f"({level} prediction interval {figure(end['lower'])} to "
             f"{figure(end['upper'])}).{warning if end['beyond_data'] else ''}"
         )
 
     def paragraph(self) -> str:
         """The forecast, and then what it assumes."""
-        said, kind = [self.headline()], self.fit._sample.kind
-        if kind == "counts":
+        said, sample = [self.headline()], self.results.sample
+        if not sample.has_ages:
             given = np.ndim(self.settings["exposure"]) or self.settings["exposure"] != 1
             said.append(
                 "Each unit's exposure grows at the pace given."
@@ -72,36 +74,36 @@ class Outlook:
             )
         else:
             if not {"in_service", "items"} & set(self.settings):
-                which = "unit" if kind == "history" else "item that has not failed"
+                which = "unit" if sample.recurrent else "item that has not failed"
                 said.append(f"Every {which} is taken to be still in service.")
-            usual = "repaired" if kind == "history" else "lost"
-            said.append(_AFTER_FAILURE[self.settings.get("after_failure") or usual])
+            said.append(_AFTER_FAILURE[self.settings.get("after_failure") or sample.after_failure])
         if limit := self.settings.get("max_age"):
             said.append(f"Failures past age {describe_span(limit, self.time_unit)} do not count.")
         return " ".join(said)
 
 
 def look_ahead(
-    fit: Fitted, horizon: float | None, time_unit: str | None, settings: dict[str, Any]
+    results: Results, horizon: float | None, time_unit: str | None, settings: dict[str, Any]
 ) -> Outlook | None:
     """The forecast asked for. If none was, the usual one, where the fit and the data give one."""
-    counts = fit._sample.kind == "counts"
+    counts = not results.sample.has_ages
     # Totals do not show how much is running now, so a forecast from them must be asked for.
     if counts and horizon is None:
         if settings:
-            raise ValueError("A forecast from counts needs a horizon=.")
+            raise Refusal("A forecast from counts needs a horizon", "give $horizon")
         return None
     settings = {"exposure": 1.0} | settings if counts else settings
-    span = _usual_horizon(fit, time_unit) if horizon is None else horizon
+    span = _usual_horizon(results, time_unit) if horizon is None else horizon
     try:
-        return Outlook(fit, span, time_unit, settings, fit.forecast(fan_horizons(span), **settings))
+        table = results.forecast(fan_horizons(span), **settings)
     except ValueError:
         if horizon is None and not settings:
             return None
         raise
+    return Outlook(results, span, time_unit, settings, table)
 
 
-def _usual_horizon(fit: Fitted, time_unit: str | None) -> float:
+def _usual_horizon(results: Results, time_unit: str | None) -> float:
     """A year if the data span one, or else about a quarter of the oldest age."""
-    oldest, year = float(np.abs(fit._sample.time).max()), per_year(time_unit)
+    oldest, year = float(np.abs(results.sample.time).max()), per_year(time_unit)
     return year if year and oldest >= year else float(f"{oldest / 4:.1g}")

@@ -1,6 +1,6 @@
 """What the report says: the answers first, and then the evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
-from compound_survival.prediction.flags import expected_ranks
-from compound_survival.presentation.plots import Fitted, curves, prior, units
+from compound_survival.presentation.plots import curves, prior, units
 from compound_survival.presentation.plots.style import one_line, plain, unit_name
 from compound_survival.presentation.report.blocks import Block, Grid, Picture, Points
 from compound_survival.presentation.report.figures import fact, figure
 from compound_survival.presentation.report.outlook import Outlook
 from compound_survival.presentation.report.scale import Scale
 from compound_survival.presentation.report.times import describe_span
-from compound_survival.presentation.summary import Summary
+from compound_survival.results import Diagnostics, Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +29,7 @@ _NAMED = 3
 class Report:
     """The parts of the page on one fit."""
 
-    fit: Fitted
+    results: Results
     time_unit: str | None
     outlook: Outlook | None
 
@@ -61,32 +60,29 @@ class Report:
         }
 
     @cached_property
-    def _summary(self) -> Summary:
-        summary: Summary = self.fit._summary()
-        return summary
+    def _summary(self) -> Diagnostics:
+        return self.results.diagnostics
 
     @cached_property
     def _scale(self) -> Scale:
-        return Scale.of(self.fit.family_, self.fit.pooled_, self.time_unit)
+        return Scale.of(self.results.family_, self.results.pooled_, self.time_unit)
 
     @cached_property
     def _estimates(self) -> pd.DataFrame:
-        table = self.fit.estimates_
+        table = self.results.estimates_
         scaled = table.columns.intersection(["estimate", "lower", "upper"])
         return table.assign(**{name: table[name] * self._scale.factor for name in scaled})
 
     @cached_property
     def _order(self) -> Ints:
-        if not self.fit.has_posterior:
-            return units.worst_first(self._estimates, self.fit.family_)
-        return np.argsort(expected_ranks(self.fit._fit.rule.posterior), kind="stable")
+        return self.results.worst_first()
 
     @cached_property
     def _worse(self) -> Bools | None:
         """Which units have their whole interval on the bad side of the fleet's value."""
-        if "lower" not in self._estimates or self.fit.method.name == "pooled":
+        if "lower" not in self._estimates or self.results.settings.method.name == "pooled":
             return None
-        if self.fit.family_.larger_is_worse:
+        if self.results.family_.larger_is_worse:
             return np.asarray(self._estimates["lower"] > self._pooled)
         return np.asarray(self._estimates["upper"] < self._pooled)
 
@@ -97,12 +93,12 @@ class Report:
 
     @property
     def _pooled(self) -> float:
-        return float(self.fit.pooled_ * self._scale.factor)
+        return float(self.results.pooled_ * self._scale.factor)
 
     @property
     def _grouped(self) -> bool:
-        sample = self.fit._sample
-        return bool(sample.kind == "lifetimes" and not sample.one_lifetime_each)
+        sample = self.results.sample
+        return sample.has_ages and not (sample.recurrent or sample.one_lifetime_each)
 
     @property
     def _reference_age(self) -> str | None:
@@ -111,13 +107,13 @@ class Report:
 
     @property
     def _level(self) -> str:
-        return f"{100 * (1 - self.fit.alpha):g}%"
+        return f"{100 * (1 - self.results.settings.alpha):g}%"
 
     def _timed(self, name: str) -> str:
         return f"{name} ({self.time_unit})" if self.time_unit else name
 
     def _names(self, rows: Ints) -> list[str]:
-        prefix = "row " if self.fit._sample.unit is None else ""
+        prefix = "row " if self.results.sample.unit is None else ""
         return [prefix + one_line(label) for label in self._estimates.index[rows]]
 
     def _sources(self) -> list[str]:
@@ -140,17 +136,22 @@ class Report:
         return [f"Clearly worse than the fleet as a whole: {names}{more}."]
 
     def _ranking(self) -> list[Block]:
-        fit, order = self.fit, self._order
+        results, order = self.results, self._order
         shown = len(order) if len(order) <= units.MOST_NAMED else _SHOWN
 
         def draw(ax: "Axes") -> None:
             units.draw_estimates(
-                ax, self._estimates, order[:shown], self._pooled, fit.family_, fit.alpha
+                ax,
+                self._estimates,
+                order[:shown],
+                self._pooled,
+                results.family_,
+                results.settings.alpha,
             )
             ax.set_xlabel(plain(self._scale.name, None))
 
         caption = "Worst first." if shown == len(order) else f"The worst {shown} of {len(order):,}."
-        if fit.has_posterior:
+        if results.has_posterior:
             caption += (
                 " A long bar means that the data say little about the unit, which then ranks "
                 "nearer the middle. A unit is clearly worse if its whole bar is past the line."
@@ -167,7 +168,7 @@ class Report:
         return blocks
 
     def _rank_table(self, rows: Ints, first: int, folded: str = "") -> Grid:
-        table, sample = self._estimates.iloc[rows], self.fit._sample
+        table, sample = self._estimates.iloc[rows], self.results.sample
         names = [str(name) for name in table.index.names if name is not None]
         columns = [
             ("Rank", [str(rank) for rank in range(first, first + len(rows))]),
@@ -195,7 +196,7 @@ class Report:
 
     def _forecast(self, outlook: Outlook) -> list[Block]:
         def draw(ax: "Axes") -> None:
-            curves.draw_forecast(ax, outlook.table, self.fit.alpha)
+            curves.draw_forecast(ax, outlook.table, self.results.settings.alpha)
             ax.set_xlabel(plain(self._timed("Time from now"), None))
 
         rows = [
@@ -215,31 +216,33 @@ class Report:
         ]
 
     def _check(self) -> list[Block]:
-        fit = self.fit
-        if fit._sample.kind == "counts":
+        results = self.results
+        if not results.sample.has_ages:
             return []
         try:
-            verdict = fit.compare_km().verdict
+            verdict = results.compare_km().verdict
         except ValueError as refusal:
             return [str(refusal)]
-        if fit._sample.kind == "history":
-            plot, caption = fit.plot_cumulative_repairs, "Repairs a unit by each age."
+        plot: Callable[[Results, Axes], Axes]
+        if results.sample.recurrent:
+            plot, caption = curves.plot_cumulative_repairs, "Repairs a unit by each age."
         else:
-            plot, caption = fit.plot_survival_function, "The share still working at each age."
+            plot, caption = curves.plot_survival_function, "The share still working at each age."
         caption += " The grey steps assume no model, and a good fit follows them."
         label = plain(self._timed("Age"), None)
-        return [verdict, Picture.of(lambda ax: plot(ax).set_xlabel(label), caption)]
+        return [verdict, Picture.of(lambda ax: plot(results, ax).set_xlabel(label), caption)]
 
     def _method(self) -> list[Block]:
-        fit, factor, name = self.fit, self._scale.factor, plain(self._scale.name, None)
-        pooled, alone = self._pooled, fit.unpooled_.to_numpy() * factor
+        results, factor, name = self.results, self._scale.factor, plain(self._scale.name, None)
+        pooled, alone = self._pooled, results.unpooled_.to_numpy() * factor
 
         def shrinkage(ax: "Axes") -> None:
-            units.draw_shrinkage(ax, self._estimates, alone, pooled, fit.family_).set_ylabel(name)
+            units.draw_shrinkage(ax, self._estimates, alone, pooled, results.family_).set_ylabel(
+                name
+            )
 
         def spread(ax: "Axes") -> None:
-            atoms = fit.prior_.assign(estimate=fit.prior_["estimate"] * factor)
-            prior.draw_prior(ax, atoms, pooled, fit.family_).set_xlabel(name)
+            prior.draw_prior(ax, atoms, pooled, results.family_).set_xlabel(name)
 
         blocks: list[Block] = [
             "A unit with a short record can look very good or very bad by luck. So each estimate "
@@ -247,7 +250,8 @@ class Report:
             "its own value, and a short one moves towards those of the others.",
             Picture.of(shrinkage, "A line is a unit. A triangle is a value off the scale."),
         ]
-        if fit.prior_ is not None:
+        if (atoms := results.prior_) is not None:
+            atoms["estimate"] *= factor
             blocks.append(Picture.of(spread, "How much the units really differ, as fitted.", 2.8))
         if (effects := self._summary.coefficients) is not None:
             rows = [[str(term), *map(fact, row)] for term, row in effects.iterrows()]

@@ -3,6 +3,7 @@
 import math
 import re
 
+from compound_survival.errors import Refusal
 from compound_survival.presentation.report.figures import counted
 from compound_survival.sample.columns import unit_of_time
 
@@ -43,14 +44,15 @@ def read_span(text: str, option: str, unit: str | None) -> float:
     """A span such as "300", "90d" or "1 year", in the data's unit."""
     found = re.fullmatch(r"\s*(\d*\.?\d+(?:e\d{1,2})?)\s*([a-z]*)\s*", text.lower())
     if not found or not float(found[1]) or named_unit(found[2]) not in ("", unit, *_SPELLINGS):
-        raise ValueError(f'{option} must be a positive time such as 300, 90d or "1 year".')
+        raise Refusal('must be a positive time such as 300, 90d or "1 year"', argument=option)
     amount, given = float(found[1]), named_unit(found[2])
     if given in ("", unit):
         return amount
     if unit is None or not per_year(unit):
-        raise ValueError(
-            f"{option} {text!r} needs the unit of the data's times: pass a time_unit such as "
-            "hours, or give a plain number."
+        raise Refusal(
+            f"{text!r} needs the unit of the data's times",
+            "pass a $time_unit such as hours, or give a plain number",
+            option,
         )
     return amount * float(unit_of_time(given) / unit_of_time(unit))
 

@@ -6,55 +6,40 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints
-from compound_survival.fitter.fit import Fit, Settings
+from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.methods.bayes import BayesRule
+from compound_survival.results.fit import Fit
+from compound_survival.results.settings import Settings
 from compound_survival.sample import Sample
+
+FAMILIES = ("exponential", "weibull", "gompertz", "gamma", "lognormal", "flexible")
+METHODS = ("auto", "gamma", "npmle", "product-limit", "pooled")
 
 
 def held_out_scores(
-    sample: Sample, candidates: Mapping[str, Settings], folds: int, skip: bool
+    sample: Sample, candidates: Mapping[str, Settings], folds: int, *, skip: bool
 ) -> pd.DataFrame:
     """Each candidate's held-out log-likelihood, best first. It may `skip` any that is refused."""
     if not (isinstance(folds, int) and 2 <= folds <= 100):
-        raise ValueError(f"folds must be a whole number from 2 to 100, not {folds!r}.")
-    held, scores = _deal(sample, folds), {}
+        raise Refusal(f"must be a whole number from 2 to 100, not {folds!r}", argument="folds")
+    held, scores = sample.folds(folds), {}
     for name, settings in candidates.items():
         try:
             scores[name] = [_score(sample, settings, weights) for weights in held if weights.any()]
         except ValueError as error:
             if not skip:
-                raise ValueError(f"{name} cannot be scored. {error}") from None
+                raise Refusal(f"{name} cannot be scored. {str(error).removesuffix('.')}") from None
     if not scores:
-        raise ValueError("Too few failures are left in the folds to score anything.")
+        raise Refusal("Too few failures are left in the folds to score anything")
     by_fold = pd.DataFrame(scores)
     gaps = by_fold.sub(by_fold[by_fold.sum().idxmax()], axis=0)
     table = {"score": by_fold.sum(), "difference": gaps.sum(), "se": gaps.std() * len(gaps) ** 0.5}
     return pd.DataFrame(table).sort_values("score", ascending=False)
 
 
-def _deal(sample: Sample, folds: int) -> list[Floats]:
-    """The weight of each row that each fold holds out.
-
-    Rows are dealt in order of outcome, so folds are alike and the input's order does not matter.
-    A machine's rows in a repair log, and a selected unit's rows, stay together.
-    """
-    if sample.kind == "history" or (sample.selected and sample.unit is not None):
-        place = _places(sample.by_unit(sample.at_risk), sample.by_unit(sample.events))
-        return [sample.weights * (place[sample.unit_codes] % folds == k) for k in range(folds)]
-    place = _places(sample.time, sample.events)
-    if sample.weight_type == "sampling":
-        return [sample.weights * (place % folds == k) for k in range(folds)]
-    after = np.cumsum(sample.weights[np.argsort(place)])[place]
-    return [(after + k) // folds - (after - sample.weights + k) // folds for k in range(folds)]
-
-
-def _places(time: Floats, events: Floats) -> Ints:
-    return np.argsort(np.lexsort((time, events)))
-
-
 def _score(sample: Sample, settings: Settings, held: Floats) -> float:
-    fit = settings.fit(_weighted(sample, sample.weights - held))
+    fit = Fit.of(settings, _weighted(sample, sample.weights - held))
     if not isinstance(fit.rule, BayesRule):
         return _curve_score(fit, _weighted(sample, held))
     posterior, prepare = fit.rule.posterior, fit.rule.family.prepare

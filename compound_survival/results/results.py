@@ -1,0 +1,504 @@
+"""The results of a fit."""
+
+from collections.abc import Hashable, Iterable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from compound_survival import families, methods
+from compound_survival.arrays import Ints
+from compound_survival.errors import Refusal
+from compound_survival.families import Family, HazardFamily
+from compound_survival.methods.sequence import Sequence
+from compound_survival.prediction import life
+from compound_survival.prediction.comparison import Comparison, compare, default_times
+from compound_survival.prediction.counts import AfterFailure
+from compound_survival.prediction.forecast import forecast_fleet, forecast_units
+from compound_survival.product_limit import DeleteOneKaplanMeierFitter, kaplan_meier
+from compound_survival.results import arguments as read
+from compound_survival.results import parameters, sequence
+from compound_survival.results.curves import curves_beside_kaplan_meier
+from compound_survival.results.diagnostics import Diagnostics, diagnose
+from compound_survival.results.fit import Fit
+from compound_survival.results.scoring import FAMILIES, METHODS, held_out_scores
+from compound_survival.results.settings import Settings
+from compound_survival.sample import Column, Sample, read_counts, read_history, read_lifetimes
+from compound_survival.sample.roster import new_items
+from compound_survival.sample.stream import Stream
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A finished fit. It never changes, and each answer is the caller's own copy."""
+
+    settings: Settings
+    _estimates: pd.DataFrame
+    _source: Fit | Sequence[Fit]
+
+    @classmethod
+    def of(cls, settings: Settings, data: Sample) -> Self:
+        """Fit a sample."""
+        fit = Fit.of(settings, data)
+        return cls(settings, fit.table(data, fit.rule.columns(settings.alpha)), fit)
+
+    @classmethod
+    def in_sequence(cls, settings: Settings, stream: Stream, refit_growth: float) -> Self:
+        """Fit rows in the order of their arrival."""
+        started = sequence.start(settings, stream, refit_growth)
+        return cls(settings, sequence.estimates(started), started)
+
+    def extended(self, data: pd.DataFrame | None, rows: dict[str, Column]) -> Self:
+        """The results of a sequence with more rows."""
+        assert isinstance(self._source, Sequence)
+        longer = replace(self._source, stream=self._source.stream.extended(data, rows)).caught_up()
+        return type(self)(self.settings, sequence.estimates(longer), longer)
+
+    @cached_property
+    def _fit(self) -> Fit:
+        """The fit to all the rows, which a sequence puts off until a question needs it."""
+        return self._source.fit_all() if isinstance(self._source, Sequence) else self._source
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        return diagnose(self._fit)
+
+    def __repr__(self) -> str:
+        family = self.settings.family or "default family" if self.is_sequence else self.family_
+        return f'<Results: {family}, "{self.settings.method.name}", {len(self._estimates):,} units>'
+
+    # The units and the population
+
+    @property
+    def estimates_(self) -> pd.DataFrame:
+        """A row for each unit, in input order.
+
+        It has ``estimate``; with a posterior ``lower`` and ``upper``; for rates ``relative_risk``,
+        the estimate over the pooled rate; then ``events`` and ``exposure``. With covariates or
+        strata, a unit's estimate is its parameter at their average, which is its risk beyond what
+        they explain.
+        """
+        return self._estimates.copy()
+
+    @property
+    def family_(self) -> Family:
+        """The fitted family, with its shape filled in."""
+        return self._fit.rule.family
+
+    @property
+    def reference_age_(self) -> float | None:
+        """For hazard families, the age up to which ``estimate`` is the average failure rate."""
+        family = self.family_
+        return family.age if isinstance(family, HazardFamily) else None
+
+    @property
+    def has_posterior(self) -> bool:
+        """Whether the method gives intervals, forecasts and flags."""
+        return self._fit.has_posterior
+
+    @property
+    def pooled_(self) -> float:
+        """The parameter of the fleet as a whole. In a rate, units count by their exposure."""
+        return self._fit.pooled
+
+    @property
+    def unpooled_(self) -> pd.Series:
+        """Each unit's parameter from its own data alone, which may be zero or infinite."""
+        return pd.Series(self._fit.unpooled, self.sample.unit_index, name="unpooled").copy()
+
+    @property
+    def prior_(self) -> pd.DataFrame | None:
+        """The parameters' fitted distribution, as ``estimate`` and ``mass``, if there is one."""
+        return deepcopy(self._fit.rule.prior())
+
+    @property
+    def params_(self) -> pd.Series:
+        """The shape, the coefficients, and what the method chose or measured."""
+        return parameters.parameters(self._fit.rule)
+
+    @property
+    def coefficients_(self) -> pd.DataFrame | None:
+        """The effects of covariates and strata on the link scale, with their standard errors."""
+        return parameters.coefficients(self._fit.rule, self.settings.alpha)
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The sum of the units' log marginal likelihoods. Counts leave out their factorials."""
+        return self._fit.bayes("a likelihood").log_likelihood
+
+    @property
+    def kaplan_meier_(self) -> DeleteOneKaplanMeierFitter:
+        """A lifelines fit to the same lifetimes, or to a repair log's first failures."""
+        return deepcopy(self._fit.kaplan_meier)
+
+    @property
+    def summary(self) -> pd.Series:
+        """The facts of the fit, by name."""
+        return self.diagnostics.facts
+
+    @property
+    def findings_(self) -> list[str]:
+        """What the fit shows, in plain sentences."""
+        return self.diagnostics.findings
+
+    def cumulative_hazard_at_times(self, times: Column) -> pd.Series:
+        """The fleet's fitted cumulative hazard: for a repair log, the mean repairs a machine."""
+        ages, name = read.ages(self._fit, times), self.settings.label or "compound"
+        return pd.Series(self._fit.cumulative_hazard(ages), ages, name=name)
+
+    def survival_function_at_times(self, times: Column) -> pd.Series:
+        """The fleet's fitted survival curve, which estimates what `kaplan_meier_` does.
+
+        With `unit`, covariates or strata, it averages the posterior hazards over each risk set.
+        """
+        ages, name = read.ages(self._fit, times), self.settings.label or "compound"
+        return pd.Series(self._fit.survival(ages), ages, name=name)
+
+    # New units
+
+    def predict(
+        self, /, durations: Column, event_observed: Column = None, **columns: Any
+    ) -> pd.DataFrame:
+        """Estimates for new units, from the fitted rule.
+
+        Parameters
+        ----------
+        durations, event_observed, **columns
+            As in `fit`. The fit's formula is applied to ``data``.
+
+        Returns
+        -------
+        DataFrame
+            The columns of ``estimates_``.
+        """
+        options = read.new_rows(self._fit, {"negative": self.family_.negative, **columns})
+        data = read_lifetimes(durations, event_observed, **options)
+        if self.sample.recurrent and data.entry is None and not data.one_lifetime_each:
+            raise Refusal("The fit is to a repair log, so new machines go to predict_history")
+        return self._fit.predict(data)
+
+    def predict_history(
+        self, /, ages: Column, failures: Column = None, **columns: Any
+    ) -> pd.DataFrame:
+        """Estimates for new machines from their repair log, with arguments as in `fit_history`."""
+        return self._fit.predict(read_history(ages, failures, **read.new_rows(self._fit, columns)))
+
+    def predict_counts(
+        self, /, events: Column, exposure: Column = None, **columns: Any
+    ) -> pd.DataFrame:
+        """Estimates for new units from their totals, with arguments as in `fit_counts`."""
+        return self._fit.predict(read_counts(events, exposure, **read.new_rows(self._fit, columns)))
+
+    # Predictions, which average over the posterior and never plug an estimate in
+
+    def predict_survival_function(self, times: Column, units: Any = None) -> pd.DataFrame:
+        """The survival curve of a new item of each unit, as times × units.
+
+        Parameters
+        ----------
+        times
+            The ages at which to give it.
+        units
+            Labels, by default all. An item has its unit's average covariates, and an unseen unit
+            gets the prior. For other covariates, pass a DataFrame as for `forecast`'s ``items``.
+        """
+        rule = self._fit.bayes("a unit's survival curve")
+        roster = new_items(self.sample, units, rule.family.negative)
+        curves = life.survival_curves(rule, roster, read.ages(self._fit, times))
+        curves.columns = curves.columns.copy()
+        return curves
+
+    def remaining_life(
+        self,
+        horizon: float | None = None,
+        *,
+        p: Column = None,
+        in_service: Column = None,
+        items: Any = None,
+    ) -> pd.DataFrame:
+        """The time to the next failure of each item in service.
+
+        Parameters
+        ----------
+        horizon
+            How far ahead to look.
+        p
+            Survival probabilities, for more percentiles than the median: 0.9 gives the B10 life.
+        in_service, items
+            As in `forecast`.
+
+        Returns
+        -------
+        DataFrame
+            ``age``; ``count`` where rows have weights; ``failure_probability`` within the horizon;
+            the ``median`` and other percentiles of the life left; its ``restricted_mean`` up to
+            the horizon; the chance that the item ``never_fails``; and its ``rank``, where 1 is the
+            likeliest to fail within the horizon, or else the shortest median.
+        """
+        fit, rule = self._fit, self._fit.bayes("remaining life")
+        levels = read.probabilities(p, "p")
+        ahead = None if horizon is None else self.read_span(horizon, "horizon")
+        roster = read.roster(fit, in_service, items, "lost")
+        return life.remaining_life(rule, roster, ahead, levels)
+
+    def forecast(
+        self,
+        horizons: Column,
+        *,
+        after_failure: AfterFailure | None = None,
+        in_service: Column = None,
+        by: Literal["unit"] | None = None,
+        items: Any = None,
+        max_age: Column = None,
+        exposure: Column = None,
+        cumulative: bool = True,
+    ) -> pd.DataFrame:
+        """The failures to expect among the items in service.
+
+        Parameters
+        ----------
+        horizons
+            One or more times ahead, over which every item keeps running.
+        after_failure
+            An item is ``"lost"``, ``"replaced"`` by a new one, or ``"repaired"`` as it was. The
+            default is ``"lost"`` for lifetimes and otherwise ``"repaired"``. A replacement
+            belongs to the same unit, but where each unit is one item, it is a new unit.
+        in_service
+            True for each fitted row, or each machine of a repair log, that is still running. By
+            default the censored rows are, and all the machines. With ``"replaced"``, a failed row
+            that is in service stands for its new replacement.
+        by
+            ``"unit"`` gives each unit its own rows.
+        items
+            Another fleet: its ages, or a DataFrame with ``age`` and perhaps ``count``, the fit's
+            unit column, its strata and its covariates. An unseen unit starts from the prior.
+        max_age
+            A warranty limit, for all items or for each: later failures do not count. A
+            replacement is covered until the first item would have reached this age.
+        exposure
+            For a fit to totals, each row's exposure in one unit of the horizon, such as its
+            number of running items; or each unit's, as a Series with the units' labels.
+        cumulative
+            If false, each row counts the failures since the horizon before.
+
+        Returns
+        -------
+        DataFrame
+            A row for each horizon: ``expected``; the prediction interval's ``lower`` and
+            ``upper`` ends; and ``beyond_data``, which is true where over a tenth of the time in
+            service lies past the oldest age seen.
+        """
+        fit, rule = self._fit, self._fit.bayes("a forecast")
+        question = read.question(fit, horizons, after_failure, cumulative)
+        if by not in (None, "unit", self.sample.unit_index.name):
+            raise Refusal(f'must be None or "unit", not {by!r}', argument="by")
+        roster = read.roster(fit, in_service, items, question.after_failure)
+        roster = read.limited(fit, read.at_pace(fit, roster, exposure, own=items is None), max_age)
+        return (forecast_fleet if by is None else forecast_units)(rule, roster, question)
+
+    def backtest(
+        self,
+        horizons: Column,
+        *,
+        cut_age: float | None = None,
+        cut_back: float | None = None,
+        end: Column = None,
+    ) -> pd.DataFrame:
+        """Refit to the data as they stood earlier, forecast, and count what then happened.
+
+        Each item counts up to the horizon, or to the end of its observation if that is sooner.
+
+        Parameters
+        ----------
+        horizons
+            One or more times after the cut.
+        cut_age, cut_back
+            Cut every item at this age, or this long before the end of its observation. The
+            default goes back by the longest horizon if the ends are known, and otherwise cuts at
+            the median age at failure.
+        end
+            For lifetimes, each row's age at the end of observation, had it not failed. `cut_back`
+            needs it. A repair log has its own.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `forecast`, and ``observed``.
+        """
+        fit = self._fit
+        fit.bayes("a backtest")
+        fit.require_ages("a backtest")
+        question = read.question(fit, horizons, None, cumulative=True)
+        cut = read.cut(fit, cut_age, cut_back, end, question.horizons[-1])
+        rule = Fit.of(self.settings, cut.sample).bayes("a backtest")
+        table = forecast_fleet(rule, cut.roster, question)
+        return table.assign(observed=cut.observed(question.horizons))
+
+    # Decisions, which respect each unit's uncertainty
+
+    def flag(
+        self, *, estimate: float | None = None, relative_risk: float | None = None, fdr: float = 0.1
+    ) -> pd.DataFrame:
+        """The units that are worse than a threshold, with the false discovery rate held.
+
+        Parameters
+        ----------
+        estimate, relative_risk
+            The threshold, on either scale. By default it is the pooled estimate.
+        fdr
+            The greatest expected share of the flagged units that are not in fact worse.
+
+        Returns
+        -------
+        DataFrame
+            The flagged rows of ``estimates_``, likeliest first, with the ``probability`` that
+            each is worse.
+        """
+        if not 0 < read.number(fdr, "fdr") < 1:
+            raise Refusal(f"must be between 0 and 1, not {fdr!r}", argument="fdr")
+        threshold = read.threshold(self._fit, estimate, relative_risk)
+        rows, chances = self._fit.discoveries(threshold, fdr)
+        return self._estimates.iloc[rows].assign(probability=chances)
+
+    def rank(self) -> pd.DataFrame:
+        """``estimates_`` in order of ``expected_rank``, worst first.
+
+        A unit with little data stays near the middle, however high its estimate.
+        """
+        ranks, order = self._fit.expected_ranks, self.worst_first()
+        return self._estimates.iloc[order].assign(expected_rank=ranks[order])
+
+    def decide(self, threshold: float) -> pd.DataFrame:
+        """Fox's compound test of θ ≤ threshold under linear loss, from the posterior.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, the ``probability`` that θ is above the threshold, and the decision
+            ``above``, which is true where the estimate is.
+        """
+        threshold, estimates = read.number(threshold, "threshold"), self._fit.rule.estimates
+        table = {"estimate": estimates, "probability": self._fit.chances_above(threshold)}
+        return pd.DataFrame(table | {"above": estimates > threshold}, self.sample.unit_index.copy())
+
+    # Checks against the data
+
+    def compare_km(self, times: Column = None) -> Comparison:
+        """Survival, B10 life, median and restricted mean, from Kaplan-Meier and from the fit.
+
+        For a repair log they are of the time to the first failure.
+
+        Parameters
+        ----------
+        times
+            The ages at which to compare survival. By default, a few round ones.
+
+        Returns
+        -------
+        Comparison
+            Its ``table``, and a ``verdict`` on whether the family ``fits``.
+        """
+        fit, rows = self._fit, self._fit.first_failures()
+        ages = default_times(rows) if times is None else read.ages(fit, times)
+        return compare(rows, fit.survival, ages, fit.adequacy, self.family_, self.settings.alpha)
+
+    def compare_units(self, times: Column = None, units: Any = None) -> pd.DataFrame:
+        """Each unit's own Kaplan-Meier curve beside its compound curve.
+
+        Parameters
+        ----------
+        times
+            By default, a few round ages.
+        units
+            Labels, by default all.
+
+        Returns
+        -------
+        DataFrame
+            A row for each unit and time: ``kaplan_meier``, which is missing past the unit's last
+            row, and ``compound``.
+        """
+        fit, rule = self._fit, self._fit.bayes("a unit's survival curve")
+        rows, roster = fit.first_failures(), new_items(fit.sample, units, rule.family.negative)
+        ages = np.unique(default_times(rows) if times is None else read.ages(fit, times))
+        return curves_beside_kaplan_meier(rule, rows, roster, ages)
+
+    def compare_families(
+        self, candidates: Iterable[str | families.Family] | None = None, *, folds: int = 5
+    ) -> pd.DataFrame:
+        """Score families by cross-validation, with the fit's data and method.
+
+        Parameters
+        ----------
+        candidates
+            By default, those of the usual families that suit the data.
+        folds
+            Each fold's rows are predicted from a fit to the others, and from their units' other
+            rows. A machine in a repair log is held out whole.
+
+        Returns
+        -------
+        DataFrame
+            Best first: ``score``, the held-out log-likelihood; its ``difference`` from the best;
+            and the ``se`` of that difference across the folds.
+        """
+        self._fit.require_ages("a comparison of families")
+        chosen = map(families.resolve, read.candidates(candidates, FAMILIES))
+        settings = {str(family): replace(self.settings, family=family) for family in chosen}
+        scores = held_out_scores(self._fit.data, settings, folds, skip=candidates is None)
+        return scores.rename_axis("family")
+
+    def compare_methods(
+        self, candidates: Iterable[str | methods.Method] | None = None, *, folds: int = 5
+    ) -> pd.DataFrame:
+        """Score methods by cross-validation, as `compare_families` does families."""
+        chosen = list(map(methods.resolve, read.candidates(candidates, METHODS)))
+        distinct = len({method.name for method in chosen}) == len(chosen)
+        settings = {
+            m.name if distinct else repr(m): replace(self.settings, method=m) for m in chosen
+        }
+        scores = held_out_scores(self._fit.data, settings, folds, skip=candidates is None)
+        return scores.rename_axis("method")
+
+    # For plots, the report and the command line
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether the rows were fitted in the order of their arrival."""
+        return isinstance(self._source, Sequence)
+
+    @property
+    def sample(self) -> Sample:
+        """The fitted rows, in the family's terms."""
+        return self._fit.sample
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The facts, the findings and any coefficients."""
+        return deepcopy(self._diagnostics)
+
+    def worst_first(self, *, by_estimate: bool = False) -> Ints:
+        """The units' positions, by expected rank where there is a posterior or else by estimate."""
+        if self.has_posterior and not by_estimate:
+            return np.argsort(self._fit.expected_ranks, kind="stable")
+        sign = -1 if self.family_.larger_is_worse else 1
+        return np.argsort(sign * self._estimates["estimate"].to_numpy(), kind="stable")
+
+    def positions(self, units: Any) -> Ints:
+        """The positions of one label or several, each of a fitted unit."""
+        return read.positions(self._fit, units)
+
+    def read_span(self, value: Any, name: str) -> float:
+        """The argument `name` as one positive time, in the fit's unit."""
+        return read.span(self._fit, value, name)
+
+    def kaplan_meier_by_unit(self, positions: Ints) -> dict[Hashable, DeleteOneKaplanMeierFitter]:
+        """Some units' own Kaplan-Meier fits, by label."""
+        rows, alpha = self._fit.first_failures(), self.settings.alpha
+        return {
+            rows.unit_index[unit]: kaplan_meier(rows.take(rows.unit_codes == unit), alpha=alpha)
+            for unit in positions
+        }
