@@ -5,7 +5,7 @@ theme:
   features: [content.code.copy, navigation.sections]
 hooks: [docs/mathml.py]
 exclude_docs: |
-  mathml.py
+  *.py
   __pycache__/
 markdown_extensions:
   - pymdownx.arithmatex:
@@ -20,6 +20,7 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            extensions: [docs/borrowed.py]
             heading_level: 3
             members_order: source
             show_bases: false

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, Self, cast
 
 import pandas as pd
@@ -252,7 +253,8 @@ class CompoundFitter:
     def _settings(self, time_unit: str | None = None) -> Settings:
         family = None if self.family is None else families.resolve(self.family)
         others = self.bounds, self.reference_age, self.alpha, self.label
-        return Settings(family, methods.resolve(self.method), *others, time_unit)
+        # A method or a family may hold an array that its owner goes on to change.
+        return deepcopy(Settings(family, methods.resolve(self.method), *others, time_unit))
 
     @property
     def _negative(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import Exponential, Family
 from compound_survival.methods.base import Rule
 from compound_survival.priors.model import Model
@@ -79,7 +80,7 @@ class BayesRule(Rule):
     def new_units(self, posterior: Posterior, sample: Sample) -> Posterior:
         """One of the rule's posteriors, for new units."""
         if self.family.discrete and sample.has_ages and not posterior.sample.has_ages:
-            raise ValueError("The fit was made with fit_counts, so new units go to predict_counts.")
+            raise Refusal("The fit was made with fit_counts, so new units go to predict_counts")
         return posterior.of_new_units(sample)
 
     def interval_columns(

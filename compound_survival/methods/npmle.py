@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import Family
 from compound_survival.methods.base import Bounds, Method
 from compound_survival.methods.bayes import BayesRule, model_for
@@ -82,9 +83,9 @@ class NPMLE(Method):
         if bounds is not None:
             theta = theta[(bounds[0] <= theta) & (theta <= bounds[1])]
         if not 2 <= len(theta) <= MAX_GRID:
-            raise ValueError(f"grid must have 2 to {MAX_GRID:,} distinct values within the bounds.")
+            raise Refusal(f"grid must have 2 to {MAX_GRID:,} distinct values within the bounds")
         if family.link == "logit" and theta[-1] >= 1:
-            raise ValueError(f"grid must stay below 1 for the {family.name} family.")
+            raise Refusal(f"grid must stay below 1 for the {family.name} family")
         return theta
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import Family
 from compound_survival.priors.draws import UNLIMITED, Limits
 from compound_survival.priors.grid import Grid
@@ -25,7 +26,7 @@ def limits_of(family: Family, bounds: tuple[float, float] | None) -> Limits:
     possible = family.from_link(np.array(UNLIMITED))
     low, high = family.to_link(np.clip(bounds, *possible))
     if low == high:
-        raise ValueError(f"bounds={bounds} lie outside the {family.name} family's parameters.")
+        raise Refusal(f"bounds={bounds} lie outside the {family.name} family's parameters")
     return float(low), float(high)
 
 

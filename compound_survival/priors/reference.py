@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.families import HazardFamily
 from compound_survival.priors.likelihood import GeneralLikelihood, HazardLikelihood, Likelihood
 from compound_survival.priors.marginal import gamma_marginal, grid_marginal
@@ -81,7 +82,7 @@ def _fit_hazard(sample: Sample, search: Search, start: Floats, covariance: Float
     likelihood, zero = HazardLikelihood(search.model, sample), np.zeros(search.model.size)
     if np.isnan(start[0]):
         if not 0 < (rate := likelihood.pooled(zero)) < np.inf:
-            raise ValueError("The rows hold no time at risk, so there is no rate to estimate.")
+            raise Refusal("The rows hold no time at risk, so there is no rate to estimate")
         start = search.start(np.log(rate))
     return Reference(
         likelihood, *search.maximise(gamma_marginal(likelihood), start, covariance, zero)

@@ -27,9 +27,10 @@ def held_out_scores(
     for name, settings in candidates.items():
         try:
             scores[name] = [_score(sample, settings, weights) for weights in held if weights.any()]
-        except ValueError as error:
+        except Refusal as error:
             if not skip:
-                raise Refusal(f"{name} cannot be scored. {str(error).removesuffix('.')}") from None
+                words = f"{name} cannot be scored.", error.argument, error.problem
+                raise Refusal(" ".join(filter(None, words)), error.remedy) from None
     if not scores:
         raise Refusal("Too few failures are left in the folds to score anything")
     by_fold = pd.DataFrame(scores)

@@ -89,6 +89,8 @@ class Columns:
             name: self._align(name, values, isinstance(arguments[name], pd.Series | pd.DataFrame))
             for name, values in given.items()
         }
+        # Results carry the labels, and the caller may later rename or overwrite their own.
+        self.index = self.index.copy(deep=True)
 
     def __contains__(self, name: str) -> bool:
         return name in self._series

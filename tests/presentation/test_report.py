@@ -1,12 +1,18 @@
 import base64
+import errno
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from compound_survival import CompoundFitter, simulation
 from compound_survival.presentation.report.times import describe_span, read_span, unit_in
+from compound_survival.results import Results
 
 LABELS = ["<script>alert(1)</script>", "$x$", "007", "=1+1", "泵 & \x07co"]
 
@@ -113,3 +119,40 @@ def test_a_column_name_gives_a_unit_only_where_it_is_plain(column, unit):
 def test_spans_are_read_and_described(text, unit, amount, words):
     assert read_span(text, "horizon", unit) == pytest.approx(amount)
     assert describe_span(amount, unit) == words
+
+
+def test_a_failed_write_leaves_the_old_report_whole(fit, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (path := tmp_path / "report.html").write_text("old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match=r"report\.html"):
+        fit.to_html(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_threads_give_the_same_pages_and_leave_the_settings_alone(fit):
+    def colours(_):
+        return [line.get_color() for line in fit.plot_shrinkage(Figure().subplots()).lines]
+
+    alone, coloured = fit.to_html(), colours(None)
+    with mpl.rc_context({"font.size": 17, "axes.facecolor": "pink"}):
+        settings, filters = mpl.rcParams.copy(), list(warnings.filters)
+        with ThreadPoolExecutor(4) as pool:
+            pages = [pool.submit(fit.to_html) for _ in range(3)]
+            plots = list(pool.map(colours, range(3)))
+        assert [page.result() == alone for page in pages] == [True] * 3
+        assert plots == [coloured] * 3
+        assert (mpl.rcParams.copy(), warnings.filters) == (settings, filters)
+
+
+def test_a_bug_is_never_taken_for_a_refusal(fit, monkeypatch):
+    def bug(*_, **__):
+        raise ValueError("a bug")
+
+    for question in ("forecast", "compare_km"):
+        with monkeypatch.context() as patch:
+            patch.setattr(Results, question, bug)
+            with pytest.raises(ValueError, match="a bug"):
+                fit.to_html()

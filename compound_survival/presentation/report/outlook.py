@@ -96,7 +96,7 @@ def look_ahead(
     span = _usual_horizon(results, time_unit) if horizon is None else horizon
     try:
         table = results.forecast(fan_horizons(span), **settings)
-    except ValueError:
+    except Refusal:
         if horizon is None and not settings:
             return None
         raise

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
+from compound_survival.errors import Refusal
 from compound_survival.presentation.plots import curves, prior, units
 from compound_survival.presentation.plots.style import one_line, plain, unit_name
 from compound_survival.presentation.report.blocks import Block, Grid, Picture, Points
@@ -221,7 +222,7 @@ class Report:
             return []
         try:
             verdict = results.compare_km().verdict
-        except ValueError as refusal:
+        except Refusal as refusal:
             return [str(refusal)]
         plot: Callable[[Results, Axes], Axes]
         if results.sample.recurrent:

@@ -16,6 +16,7 @@ from compound_survival.arrays import (
     one_of_each,
     sum_by,
 )
+from compound_survival.errors import Refusal
 from compound_survival.families import Family
 from compound_survival.priors.classes import Classes, Peaks
 from compound_survival.priors.likelihood.base import Curves, Likelihood
@@ -97,7 +98,7 @@ class GeneralLikelihood(Likelihood):
     def __init__(self, model: Model, sample: Sample, near: Floats) -> None:
         super().__init__(model, sample)
         if not sample.has_ages:
-            raise ValueError("The fit was made with fit, so new units go to predict.")
+            raise Refusal("The fit was made with fit, so new units go to predict")
         family, time = model.average_family(near), self.terms.time
         self._logged = not (family.negative or family.discrete)
         self._least = 0.01 * time.min(where=time > 0, initial=time.max() or 1.0)
