@@ -11,7 +11,7 @@ from scipy import integrate, special
 from compound_survival.arrays import Floats
 from compound_survival.families import Family
 from compound_survival.prediction.adequacy import Adequacy
-from compound_survival.product_limit.risk import RiskTable
+from compound_survival.product_limit.risk import RiskTable, percentiles
 from compound_survival.sample import Sample
 
 _MESH = 400
@@ -64,13 +64,7 @@ def compare(
 ) -> Comparison:
     """Compare a fitted curve with the product-limit curve of some lifetimes."""
     risk, z = RiskTable.of(sample), special.ndtri(1 - alpha / 2)
-    steps = np.append(1.0, risk.survival(risk.times))
-    variance = risk.greenwood() if sample.weight_type == "count" else risk.robust_variance()
-    with np.errstate(all="ignore"):
-        stretch = np.exp(z * np.sqrt(variance) / -np.log(steps))
-        curves = np.where(
-            (steps > 0) & (steps < 1), [steps, steps**stretch, steps ** (1 / stretch)], steps
-        )
+    curves = risk.steps_with_limits(alpha)
     oldest = float(sample.time[sample.weights > 0].max())
     low = min(0.0, float(sample.time.min()))
     spans = np.concatenate([np.linspace(0, 1, _MESH), np.geomspace(1e-9, 1e4, _MESH)])
@@ -82,14 +76,12 @@ def compare(
     }
     for name in (name for name, time in zip(rows, times, strict=False) if time > oldest):
         rows[name][:3] = [np.nan] * 3
-    ends = np.append(risk.times, np.inf)
     for name, level in {"B10 life": 0.9, "median life": 0.5}.items():
-        reached = np.column_stack([curves[:, 1:] <= level + 1e-12, np.ones(3, dtype=bool)])
         ours = np.interp(-level, -fitted, mesh, right=np.inf)
-        rows[name] = [*ends[reached.argmax(axis=1)], ours]
-    areas = steps * np.diff(risk.times, prepend=low, append=oldest)
+        rows[name] = [*(float(percentiles(risk.times, c[1:], level)) for c in curves), ours]
+    areas = curves[0] * np.diff(risk.times, prepend=low, append=oldest)
     # Each step's variance counts by the square of the area that lies beyond it.
-    error = np.sqrt(max(np.diff(variance) @ np.cumsum(areas[:0:-1])[::-1] ** 2, 0.0))
+    error = np.sqrt(max(np.diff(risk.variance) @ np.cumsum(areas[:0:-1])[::-1] ** 2, 0.0))
     ours = integrate.trapezoid(fitted[mesh <= oldest], mesh[mesh <= oldest])
     mean = low + areas.sum()
     rows[f"mean life up to {oldest:{',.0f' if abs(oldest) >= 1000 else '.4g'}}"] = [

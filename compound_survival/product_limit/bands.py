@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from compound_survival.arrays import TINY, Bools, Floats, Ints, log
+from compound_survival.errors import Refusal
 from compound_survival.product_limit.pieces import Masses, Piece
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.product_limit.sums import accumulate_groups, head_sums, ranges
@@ -185,9 +186,10 @@ def bands(table: RiskTable, rows: Ints) -> list[Band]:
     plans, allowed = [], _MOST_LEGS_A_ROW * len(rows) + _MOST_SPARE_LEGS
     for thinning, members, n_legs in _divide(table, rows) if len(rows) else ():
         if (allowed := allowed - n_legs) < 0:
-            raise ValueError(
+            raise Refusal(
                 "These sampling weights are too large against the risk sets, at too many failure "
-                "times, to delete each row in turn; round the ages, or fit fewer rows at once."
+                "times, to delete each row in turn",
+                "round the ages, or fit fewer rows at once",
             )
         plans.append((thinning, members))
     return [Band(*plan) for plan in plans]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats, check_table_size
+from compound_survival.errors import Refusal
 from compound_survival.product_limit import jackknife
 from compound_survival.product_limit.delete_one import DeleteOneCurves
 from compound_survival.product_limit.kernels import Kernel, Side, check_bandwidth
@@ -54,12 +55,12 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
             s is the survival probability, or for ``"rmst"`` the mean life restricted to each age.
         """
         if kind not in ("survival", "rmst"):
-            raise ValueError(f'kind must be "survival" or "rmst", not {kind!r}.')
+            raise Refusal(f'must be "survival" or "rmst", not {kind!r}', argument="kind")
         times = self._table_times(times)
         if self._sample.entry is not None:
-            raise ValueError(
-                "Pseudo-values are biased under delayed entry; delete_one_survival still gives "
-                "the delete-one curves."
+            raise Refusal(
+                "Pseudo-values are biased under delayed entry",
+                "delete_one_survival still gives the delete-one curves",
             )
         values = jackknife.pseudo_values(self._curves, times, area=kind == "rmst")
         return pd.DataFrame(values.T, self._sample.index, times, copy=False)
@@ -158,7 +159,7 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
     @property
     def _table(self) -> RiskTable:
         if "_risk" not in vars(self):
-            raise ValueError("This needs right-censored lifetimes: call fit first.")
+            raise Refusal("This needs right-censored lifetimes", "call fit first")
         return self._risk
 
     @cached_property

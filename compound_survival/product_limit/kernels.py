@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import Legendre, Polynomial
 
 from compound_survival.arrays import Floats, Ints
+from compound_survival.errors import Refusal
 
 Side: TypeAlias = Literal["both", "right", "left"]
 MAX_ORDER = 20
@@ -38,16 +39,13 @@ class Kernel:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.order, Integral) and 2 <= self.order <= MAX_ORDER):
-            raise ValueError(
-                f"order must be a whole number from 2 to {MAX_ORDER}, not {self.order!r}."
-            )
+            problem = f"must be a whole number from 2 to {MAX_ORDER}, not {self.order!r}"
+            raise Refusal(problem, argument="order")
         if not (isinstance(self.derivative, Integral) and 0 <= self.derivative < self.order):
-            raise ValueError(
-                f"derivative must be a whole number from 0 to order − 1 = {self.order - 1}, not "
-                f"{self.derivative!r}."
-            )
+            problem = f"must be a whole number from 0 to order − 1 = {self.order - 1}"
+            raise Refusal(f"{problem}, not {self.derivative!r}", argument="derivative")
         if self.side not in _SUPPORTS:
-            raise ValueError(f'side must be "both", "right" or "left", not {self.side!r}.')
+            raise Refusal(f'must be "both", "right" or "left", not {self.side!r}', argument="side")
 
     @classmethod
     def pair(cls, order: int, side: Side = "both") -> tuple[Self, Self]:
@@ -104,4 +102,4 @@ def _powers(kernel: Kernel) -> Floats:
 def check_bandwidth(bandwidth: float | None) -> None:
     """Refuse a bandwidth that is given and is not a positive number."""
     if bandwidth is not None and not (isinstance(bandwidth, Real) and 0 < bandwidth < np.inf):
-        raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
+        raise Refusal(f"must be a positive number, not {bandwidth!r}", argument="bandwidth")

@@ -5,10 +5,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from compound_survival.arrays import TINY, Bools, Floats, Ints, sum_by
 from compound_survival.product_limit.sums import exact_parts, head_sums
 from compound_survival.sample import Sample
+
+ROUND_OFF = 1e-10
+"""The relative error of a product of millions of factors is below this, and their steps above."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,8 @@ class RiskTable:
         The weight that deleting one unit takes from each row.
     first, stop
         A row is at risk at ``times[first:stop]``.
+    sampled
+        Whether the weights are sampling weights.
     """
 
     times: Floats
@@ -45,6 +51,7 @@ class RiskTable:
     removed: Floats
     first: Ints
     stop: Ints
+    sampled: bool
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -67,7 +74,7 @@ class RiskTable:
         def surviving(values: Floats) -> Floats:
             return np.cumsum(sum_by(first, values, size + 1) - sum_by(last, values, size + 1))[:-1]
 
-        if sample.weight_type == "count":
+        if not (sampled := sample.weight_type == "sampling"):
             removed = np.minimum(weight, 1.0)
             deaths = n_deaths = dying(weight)
             survivors = n_survivors = surviving(weight)
@@ -78,7 +85,7 @@ class RiskTable:
             coarse, fine = exact_parts(weight)
             survivors = np.maximum(surviving(coarse) + surviving(fine), TINY) * (n_survivors > 0)
         counts = (deaths, survivors, n_deaths, n_survivors)
-        return cls(times, *counts, order, time, failed, weight, removed, first, stop)
+        return cls(times, *counts, order, time, failed, weight, removed, first, stop, sampled)
 
     @property
     def at_risk(self) -> Floats:
@@ -122,13 +129,23 @@ class RiskTable:
         passed = self.passed(times)
         return np.where(passed > self.next_zero(0), 0.0, np.exp(self.log_products[passed]))
 
-    def greenwood(self) -> Floats:
-        """Greenwood's variance of log S after k failure times, for k from 0."""
-        return head_sums(self._per_survivor(self.hazard))
+    def steps_with_limits(self, alpha: float) -> Floats:
+        """The curve after k failure times, for k from 0, and its lower and upper log-log limits."""
+        steps = np.append(1.0, self.survival(self.times))
+        with np.errstate(all="ignore"):
+            power = np.exp(special.ndtri(1 - alpha / 2) * np.sqrt(self.variance) / -np.log(steps))
+            curves = [steps, steps**power, steps ** (1 / power)]
+        return np.where((steps > 0) & (steps < 1), curves, steps)
 
-    def robust_variance(self) -> Floats:
-        """The infinitesimal jackknife variance of log S, which suits sampling weights."""
-        drift, size = self.greenwood(), len(self.times) + 1
+    @cached_property
+    def variance(self) -> Floats:
+        """The variance of log S after k failure times, for k from 0.
+
+        It is Greenwood's, or under sampling weights the infinitesimal jackknife's.
+        """
+        drift, size = head_sums(self._per_survivor(self.hazard)), len(self.times) + 1
+        if not self.sampled:
+            return drift
         squares, at_entry = self.weight**2, drift[self.first]
         own = np.append(0.0, self._per_survivor(np.ones(size - 1)))[self.stop] * self.failed
 
@@ -153,6 +170,15 @@ class RiskTable:
 
     def _per_survivor(self, values: Floats) -> Floats:
         return values / np.where(self.n_survivors > 0, self.survivors, np.inf)
+
+
+def percentiles(times: Floats, curve: Floats, levels: Floats | float) -> Floats:
+    """The first of the times at which a curve is down to each level, or infinity.
+
+    Round-off must not carry a curve that reaches a level exactly on to its next step.
+    """
+    lowest = np.minimum.accumulate(curve)
+    return np.asarray(np.append(times, np.inf)[np.searchsorted(-lowest, -levels * (1 + ROUND_OFF))])
 
 
 def _first_at_risk(times: Floats, entry: Floats) -> Ints:

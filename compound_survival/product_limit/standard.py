@@ -10,7 +10,8 @@ from lifelines import KaplanMeierFitter
 from lifelines.utils import CensoringType
 
 from compound_survival.arrays import Floats, Ints, sum_by
-from compound_survival.product_limit.risk import RiskTable
+from compound_survival.errors import Refusal
+from compound_survival.product_limit.risk import ROUND_OFF, RiskTable, percentiles
 from compound_survival.product_limit.sums import exact_parts, head_sums
 from compound_survival.sample import (
     Column,
@@ -87,9 +88,9 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
         time_unit: str | None = None,
     ) -> Self:
         if alpha is not None and not 0 < alpha <= 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
+            raise Refusal(f"must be between 0 and 1, not {alpha!r}", argument="alpha")
         if ci_labels is not None and len(ci_labels) != 2:
-            raise ValueError("ci_labels must be two names: the lower limit's and the upper's.")
+            raise Refusal("must be two names, for the lower and upper limits", argument="ci_labels")
         self._forget()
         CensoringType.set_censoring_type(self, CensoringType.RIGHT)
         self._label = next(name for name in (label, self._label, "KM_estimate") if name is not None)
@@ -115,7 +116,7 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
     ) -> Self:
         """The left-censored fit of lifelines, on checked input. It has no delete-one results."""
         if entry is not None:
-            raise ValueError("entry has no meaning under left censoring; leave it out.")
+            raise Refusal("has no meaning under left censoring", "leave it out", "entry")
         sample = read_lifetimes(durations, event_observed, weights=weights)
         self._forget()
         with np.errstate():  # lifelines would leave NumPy's warnings switched off.
@@ -160,8 +161,10 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
     @cached_property
     def survival_function_(self) -> pd.DataFrame:
         """The Kaplan-Meier curve."""
-        index = pd.Index(self.timeline, name="timeline")
-        return pd.DataFrame({self._label: self._risk.survival(self.timeline)}, index=index)
+        curve = self._risk.survival(self.timeline)
+        # lifelines' helpers compare the table with a level, so one half must be exactly that.
+        curve = np.where(np.isclose(curve, curve.round(3), ROUND_OFF, 0), curve.round(3), curve)
+        return pd.DataFrame({self._label: curve}, pd.Index(self.timeline, name="timeline"))
 
     @cached_property
     def cumulative_density_(self) -> pd.DataFrame:
@@ -171,8 +174,11 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
     @cached_property
     def confidence_interval_(self) -> pd.DataFrame:
         """Pointwise log-log limits: Greenwood's, or robust ones under sampling weights."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self._bounds(self.survival_function_, self._cumulative_sq_, *self._interval)
+        alpha, names = self._interval
+        if names is None:
+            names = [f"{self._label}_{side}_{1 - alpha:g}" for side in ("lower", "upper")]
+        limits = self._risk.steps_with_limits(alpha)[1:, self._risk.passed(self.timeline)]
+        return pd.DataFrame(limits.T, self.timeline, list(names))
 
     @cached_property
     def confidence_interval_survival_function_(self) -> pd.DataFrame:
@@ -187,15 +193,32 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
 
     @cached_property
     def _cumulative_sq_(self) -> pd.Series:
-        counts = self._sample.weight_type == "count"
-        variance = self._risk.greenwood() if counts else self._risk.robust_variance()
-        return pd.Series(variance[self._risk.passed(self.timeline)], self.survival_function_.index)
+        variance = self._risk.variance[self._risk.passed(self.timeline)]
+        return pd.Series(variance, self.survival_function_.index)
 
     @cached_property
     def _median(self) -> float:
-        # Rounding must not carry a curve that reaches exactly one half on to its next step.
-        reached = self.timeline[self.survival_function_.to_numpy()[:, 0] <= 0.5 + 1e-12]
-        return float(reached.min(initial=np.inf))
+        return float(self.percentile(0.5))
+
+    def percentile(self, p: Any) -> Any:
+        """The first time at which survival is down to `p`, or infinity. Several give a table."""
+        if "_risk" not in vars(self):
+            return super().percentile(p)
+        levels = read_times(p, "p")
+        if levels.max() > 1:
+            raise Refusal(f"must be between 0 and 1, not {p!r}", argument="p")
+        times = percentiles(self.timeline, self.survival_function_.to_numpy()[:, 0], levels)
+        return float(times[0]) if len(times) == 1 else pd.DataFrame({self._label: times}, levels)
+
+    @property
+    def conditional_time_to_event_(self) -> pd.DataFrame:
+        """The median of the life that is left at each time."""
+        if "_risk" not in vars(self):
+            return super().conditional_time_to_event_
+        curve = self.survival_function_.iloc[:, 0]
+        left = percentiles(self.timeline, curve.to_numpy(), curve.to_numpy() / 2) - self.timeline
+        name = f"{self._label} - Conditional median duration remaining to event"
+        return pd.DataFrame({name: left}, curve.index)
 
 
 def _event_table(sample: Sample) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from compound_survival import families
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.simulation import truth
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -58,10 +59,10 @@ def simulate_fleet(
     life = family.draw(theta, rng)
     end = _times("censoring", np.inf if censoring is None else censoring, len(unit), rng)
     if not family.negative and end.min() < 0:
-        raise ValueError(f"censoring must not be negative for the {family.name} family.")
+        raise Refusal(f"must not be negative for the {family.name} family", argument="censoring")
     duration = np.minimum(life, end)
     if not np.isfinite(duration).all():
-        raise ValueError("Some units never fail under this prior, so give a finite censoring.")
+        raise Refusal("Some units never fail under this prior", "give a finite $censoring")
     return pd.DataFrame({"unit": unit, "duration": duration, "failed": life <= end, "truth": theta})
 
 
@@ -91,7 +92,7 @@ def simulate_counts(
     """
     if n is None:
         if np.ndim(exposure) == 0:
-            raise ValueError("n is required unless exposure gives a time for each unit.")
+            raise Refusal("is required unless exposure gives a time for each unit", argument="n")
         n = len(exposure)
     _require_positive(n=n)
     rng = np.random.default_rng(seed)
@@ -99,7 +100,7 @@ def simulate_counts(
     truth.require_parameters(families.Exponential(), rate)
     time = _times("exposure", exposure, n, rng)
     if time.min() < 0 or time.max() == np.inf:
-        raise ValueError("exposure must be finite and not negative.")
+        raise Refusal("must be finite and not negative", argument="exposure")
     events = rng.poisson(rate * time)
     return pd.DataFrame({"unit": np.arange(n), "events": events, "exposure": time, "truth": rate})
 
@@ -107,12 +108,12 @@ def simulate_counts(
 def _require_positive(**counts: int) -> None:
     for name, value in counts.items():
         if not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+            raise Refusal(f"must be a positive integer, not {value!r}", argument=name)
 
 
 def _times(name: str, source: Any, rows: int, rng: np.random.Generator) -> Floats:
     drawn = source.rvs(size=rows, random_state=rng) if hasattr(source, "rvs") else source
     times = np.asarray(drawn, dtype=float)
     if times.shape not in ((), (rows,)) or np.isnan(times).any():
-        raise ValueError(f"{name} must be a frozen SciPy distribution, one time, or {rows} times.")
+        raise Refusal(f"must be a frozen SciPy distribution, one time, or {rows} times", "", name)
     return np.full(rows, times)

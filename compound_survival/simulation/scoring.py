@@ -8,6 +8,7 @@ from scipy import sparse, special
 
 from compound_survival import families
 from compound_survival.arrays import Floats
+from compound_survival.errors import Refusal
 from compound_survival.sample import Sample, read_counts, read_lifetimes
 from compound_survival.simulation import truth
 
@@ -57,7 +58,7 @@ def oracle(
         total, moment = total * rescale + terms @ mass, moment * rescale + terms @ (mass * theta)
     if not total.all():
         unit = sample.unit_index[total.argmin()]
-        raise ValueError(f"The rows of unit {unit} are impossible under this family and prior.")
+        raise Refusal(f"The rows of unit {unit} are impossible under this family and prior")
     return pd.Series(moment / total, sample.unit_index, name="oracle")
 
 
@@ -101,7 +102,7 @@ def modified_regret(estimates: Any, family: str | families.Family, fleet: pd.Dat
 
 def _require_columns(fleet: pd.DataFrame, *names: str) -> None:
     if missing := [name for name in names if name not in getattr(fleet, "columns", ())]:
-        raise ValueError(f"fleet must be a simulated table, but it lacks the columns {missing}.")
+        raise Refusal(f"must be a simulated table, but it lacks the columns {missing}", "", "fleet")
 
 
 def _read(family: families.Family, fleet: pd.DataFrame) -> Sample:
@@ -111,7 +112,7 @@ def _read(family: families.Family, fleet: pd.DataFrame) -> Sample:
             "duration", "failed", data=fleet, unit="unit", negative=family.negative
         )
     if family.name not in ("exponential", "poisson"):
-        raise ValueError(f"Counts over an exposure need the exponential family, not {family}.")
+        raise Refusal(f"Counts over an exposure need the exponential family, not {family}")
     return read_counts("events", "exposure", data=fleet, unit="unit")
 
 
@@ -124,8 +125,6 @@ def _log_likelihood(family: families.Family, sample: Sample, theta: Floats) -> F
 def _mean_square(estimates: Any, target: Floats) -> float:
     values = np.asarray(estimates, dtype=float)
     if values.shape not in ((), target.shape):
-        raise ValueError(
-            f"estimates must hold one number for each of the {len(target)} units, and has shape "
-            f"{values.shape}."
-        )
+        problem = f"must hold one number for each of the {len(target)} units"
+        raise Refusal(f"{problem}, and has shape {values.shape}", argument="estimates")
     return float(np.mean((values - target) ** 2))

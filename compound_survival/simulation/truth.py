@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from compound_survival.arrays import Floats, sum_by
+from compound_survival.errors import Refusal
 from compound_survival.families import Family
 
 Prior: TypeAlias = Any
@@ -39,29 +40,32 @@ def require_parameters(family: Family, theta: Floats) -> None:
     """Refuse values outside the family's parameter space."""
     low, high = family.from_link(np.array([-np.inf, np.inf]))
     if (outside := ~((low <= theta) & (theta <= high) & np.isfinite(theta))).any():
-        raise ValueError(
-            f"prior reaches {theta[outside][0]:g}, but the {family.name} family's parameter lies "
-            f"between {low:g} and {high:g}."
+        raise Refusal(
+            f"reaches {theta[outside][0]:g}, but the {family.name} family's parameter lies "
+            f"between {low:g} and {high:g}",
+            argument="prior",
         )
 
 
 def _is_distribution(prior: Prior, masses: Any) -> bool:
     if hasattr(prior, "rvs") and masses is not None:
-        raise ValueError("masses go with an array of atoms, not with a SciPy distribution.")
+        raise Refusal("go with an array of atoms, not with a SciPy distribution", argument="masses")
     return hasattr(prior, "rvs")
 
 
 def _read_atoms(prior: Prior, masses: Any) -> tuple[Floats, Floats]:
-    problem = "prior must be a frozen SciPy distribution, or a flat array of finite numbers."
+    problem = "must be a frozen SciPy distribution, or a flat array of finite numbers"
     try:
         atoms = np.atleast_1d(np.asarray(prior, dtype=float))
     except (TypeError, ValueError):
-        raise ValueError(problem) from None
+        raise Refusal(problem, argument="prior") from None
     if atoms.ndim > 1 or not len(atoms) or not np.isfinite(atoms).all():
-        raise ValueError(problem)
+        raise Refusal(problem, argument="prior")
     masses = np.ones(len(atoms)) if masses is None else np.atleast_1d(masses).astype(float)
     if masses.shape != atoms.shape or not (masses.min() >= 0 and 0 < masses.sum() < np.inf):
-        raise ValueError("masses must give each atom a number of at least 0, and not all 0.")
+        raise Refusal(
+            "must give each atom a number of at least 0, and not all 0", argument="masses"
+        )
     return atoms[masses > 0], masses[masses > 0] / masses.sum()
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from compound_survival import families
+from compound_survival.errors import Refusal
 from compound_survival.sample import read_counts, read_lifetimes
 
 
@@ -130,6 +131,75 @@ def test_a_covariate_effect_moves_the_parameter_on_its_link(case, s):
 def test_gamma_survival_stays_exact_where_scipy_underflows():
     z = np.array([800.0, 1e9])
     assert_allclose(families.Gamma(2).log_survival(z, np.ones(1)), np.log1p(z) - z)
+
+
+def own_gamma(shape, start=0.0):
+    class OwnGamma(families.ExponentialFamily):
+        lower = start
+
+        def statistic(self, t):
+            return t
+
+        def log_carrier(self, x):
+            return (shape - 1) * np.log(x - start)
+
+    return OwnGamma()
+
+
+def own_normal(sigma):
+    class OwnNormal(families.ExponentialFamily):
+        lower, link, negative = -np.inf, "identity", True
+
+        def statistic(self, t):
+            return t
+
+        def log_carrier(self, x):
+            return -((x / sigma) ** 2) / 2
+
+        def to_natural(self, theta):
+            return theta / sigma**2
+
+    return OwnNormal()
+
+
+@pytest.mark.parametrize(
+    ("family", "theta", "exact"),
+    [
+        *(
+            (own_gamma(shape), theta, stats.gamma(shape, scale=1 / theta))
+            for shape in (0.001, 0.02, 200, 1e6)
+            for theta in (1e-9, 1e9)
+        ),
+        *((own_gamma(shape, 5.0), 1.0, stats.gamma(shape, 5)) for shape in (0.1, 1e4)),
+        *(
+            (own_normal(sigma), sigmas * sigma, stats.norm(sigmas * sigma, sigma))
+            for sigma in (1e-6, 1e3, 1e9)
+            for sigmas in (0, 1e3)
+        ),
+    ],
+)
+def test_a_users_family_may_have_a_pole_or_a_spike(family, theta, exact):
+    t = exact.isf([1e-12, 1e-3, 0.1, 0.5, 0.9, 0.999])
+    assert_allclose(family.log_survival(t, np.array([theta])), exact.logsf(t), atol=1e-5)
+
+
+def test_a_density_that_cannot_be_integrated_is_refused():
+    class Jagged(Maxwell):
+        def log_carrier(self, x):
+            return np.floor(50 * x) % 2
+
+    for family in (own_gamma(-0.5), Jagged()):
+        with pytest.raises(Refusal, match="cannot be integrated at θ = 1;"):
+            family.log_survival(np.ones(1), np.ones(1))
+
+
+def test_a_draw_that_is_not_found_is_refused():
+    class Bounded(Maxwell):
+        def statistic(self, t):
+            return np.tanh(t) / 1000
+
+    with pytest.raises(Refusal, match="cannot be integrated"):
+        Bounded().draw(np.ones(3), np.random.default_rng(0))
 
 
 def test_a_failure_at_age_zero_moves_to_half_the_smallest_age():

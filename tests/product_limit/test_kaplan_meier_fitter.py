@@ -11,7 +11,7 @@ from lifelines.statistics import logrank_test, survival_difference_at_fixed_poin
 from lifelines.utils import median_survival_times, restricted_mean_survival_time
 from scipy import stats
 
-from compound_survival import DeleteOneKaplanMeierFitter
+from compound_survival import CompoundFitter, DeleteOneKaplanMeierFitter
 from compound_survival.product_limit import Kernel, delete_one
 
 FLIES = load_waltons()
@@ -117,6 +117,25 @@ def test_new_plots_draw_their_estimates(name):
     assert getattr(km, f"plot_{name}")(ax=ax) is ax
     x, y = ax.lines[0].get_xydata().T
     np.testing.assert_allclose(y, getattr(km, f"{name}_at_times")(x))
+
+
+@pytest.mark.parametrize("n", [*range(30, 301, 30), 300_000])
+def test_there_is_one_median(n):
+    ages = np.arange(1.0, n + 1)
+    km = DeleteOneKaplanMeierFitter().fit(ages)
+    assert km.median_survival_time_ == km.percentile(0.5) == n / 2
+    assert median_survival_times(km.survival_function_) == n / 2
+    assert km.percentile([0.9, 1 / 3, 0]).iloc[:, 0].tolist() == [n / 10, 2 * n / 3, n]
+    left = np.ceil((n - km.timeline) / 2)
+    np.testing.assert_array_equal(km.conditional_time_to_event_.iloc[:, 0], left)
+    if n < 1000:
+        table = CompoundFitter("exponential", "pooled").fit(ages).compare_km().table
+        assert table.loc[["B10 life", "median life"], "kaplan_meier"].tolist() == [n / 10, n / 2]
+
+
+def test_a_percentile_is_a_probability():
+    with pytest.raises(ValueError, match="p must be between 0 and 1"):
+        both()[0].percentile(50)
 
 
 def test_it_survives_pickling_refitting_and_a_failed_fit():
