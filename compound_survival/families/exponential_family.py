@@ -166,8 +166,8 @@ class ExponentialFamily(Family):
             return self.log_survival(stretch(s), theta) + target
 
         args = (theta, rng.exponential(size=theta.shape))
-        with np.errstate(over="ignore"):
-            bracket = elementwise.bracket_root(gap, -1.0, 1.0, args=args).bracket
+        with np.errstate(over="ignore"):  # Twelve doublings of s span all floats.
+            bracket = elementwise.bracket_root(gap, -1.0, 1.0, args=args, maxiter=12).bracket
             root = elementwise.find_root(gap, bracket, args=args, tolerances={"xatol": 1e-9})
         self._require(root.success, self.to_natural(theta))
         return np.asarray(stretch(root.x))

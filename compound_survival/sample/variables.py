@@ -89,7 +89,7 @@ def _conform(values: pd.Series, fitted: Any) -> pd.Series:
     try:
         if isinstance(fitted, pd.CategoricalDtype):
             known = {_text(label): label for label in fitted.categories}
-            every = known | {text: text for text in labels.map(_text) if text not in known}
+            every = known | {_text(x): _label(x) for x in labels if _text(x) not in known}
             kind = pd.CategoricalDtype(list(every.values()), fitted.ordered)
             labels = pd.Series([every[_text(label)] for label in labels], dtype=kind)
         elif fitted.kind == "O":

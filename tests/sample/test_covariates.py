@@ -9,6 +9,7 @@ from decimal import Decimal
 import formulaic
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -171,6 +172,13 @@ def test_storage_types_and_names_change_no_result():
     other = stored_otherwise(TABLE, 1).rename(columns={"load": "lag", "site": "site.name"})
     expected = results(TABLE, "scale(load) + site + hot + scale(built)")
     assert_allclose(results(other, "scale(lag) + site.name + hot + scale(built)"), expected, 1e-6)
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Enum(["000", "101", "110", "205"])])
+def test_a_polars_table_gives_the_same_covariates(kind):
+    table = TABLE.sort_values("site", ascending=False)
+    other = pl.from_pandas(table).cast({"site": kind, "load": pl.Decimal(5, 2), "built": pl.Date})
+    assert_allclose(read(other, FORMULAS[0]).covariates, read(table, FORMULAS[0]).covariates)
 
 
 @pytest.mark.parametrize(
