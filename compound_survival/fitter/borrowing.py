@@ -28,7 +28,7 @@ def call(function: Callable[Concatenate[Results, P], T]) -> Callable[Concatenate
     def forward(self: Fitter, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return function(self.results_, *args, **kwargs)
 
-    # Tracebacks, help() and pickle then find it where users do.
+    # help() and pickle then find it where users do.
     forward.__module__, forward.__qualname__ = __package__, f"CompoundFitter.{function.__name__}"
     _sign(forward, list(inspect.signature(function).parameters.values())[1:])
     return forward

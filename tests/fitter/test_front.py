@@ -37,6 +37,13 @@ def test_the_fitter_offers_every_answer_that_is_for_users():
     assert missing <= for_the_package
 
 
+def test_a_reader_lends_only_arguments_that_are_documented():
+    fit = CompoundFitter()
+    for call in (fit.fit, fit.fit_counts, fit.fit_history, fit.fit_sequence):
+        lines = {line.strip() for line in (fit.fit.__doc__ + call.__doc__).splitlines()}
+        assert set(arguments(call)) <= lines
+
+
 def test_a_sequence_takes_the_arguments_of_a_fit():
     fit = CompoundFitter()
     assert arguments(fit.fit)[:4] == ["durations", "event_observed", "data", "unit"]
