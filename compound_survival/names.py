@@ -16,11 +16,12 @@ def by_name(wanted: object, role: str, package: str, classes: Iterable[Any]) -> 
                 return kind()
             except TypeError:
                 raise Refusal(
-                    f"{role}={name!r} needs settings", f"pass {package}.{kind.__name__}(...)"
+                    f"{name!r} needs settings", f"pass {package}.{kind.__name__}(...)", role
                 ) from None
     raise Refusal(
-        f"{role}={wanted!r} is unknown",
+        f"{wanted!r} is unknown",
         f"use an object from {package}, or one of {', '.join(named)}",
+        role,
     )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import click
 
 from compound_survival.cli.commands import commands
-from compound_survival.cli.console import say
+from compound_survival.cli.console import show
+from compound_survival.errors import Refusal
 
 __all__ = ["main"]
 
@@ -21,11 +22,13 @@ def main(args: Sequence[str] | None = None) -> int:
         message, status = error.format_message(), error.exit_code
     except click.Abort:
         message, status = "Interrupted.", 130
-    except ValueError as error:
+    except Refusal as error:
         message, status = str(error), 1
     except OSError as error:
         message, status = f"{error.filename or 'The file'}: {error.strerror or error}.", 1
     except MemoryError:
         message, status = "There is not enough memory for this file.", 1
-    say("Error: " + " ".join(message.splitlines()), err=True)
+    except Exception as error:
+        message, status = f"The program failed with {type(error).__name__}: {error}", 70
+    show("Error: " + " ".join(message.splitlines()), err=True)
     return status

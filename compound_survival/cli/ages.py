@@ -1,47 +1,60 @@
-"""Ages from columns of dates."""
+"""Ages from dates."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from datetime import datetime
 
-import numpy as np
 import pandas as pd
 
-from compound_survival.cli.options import Options
-from compound_survival.cli.reading import Table, read_dates
+from compound_survival.errors import Refusal
 
 
-def ages_from_dates(table: Table, options: Options) -> tuple[dict[str, Any], pd.Series]:
-    """The fit's arguments that come from dates, as timedeltas, and which rows have no end date."""
-    roles = {role: getattr(options, role) for role in ("start", "end", "entry", "repair_date")}
-    roles = {role: name for role, name in roles.items() if name}
-    read = read_dates(table, list(roles.values()), options.date_order)
-    dates = {role: read[name] for role, name in roles.items()}
-    start = dates["start"]
+def ages_from_dates(
+    dates: Mapping[str, pd.DataFrame],
+    as_of: datetime | None,
+    machines: pd.Series | None,
+    refuse: Callable[[str, pd.Series, str, str], None],
+) -> dict[str, pd.Series]:
+    """Each row's age when last seen (`end`), and at its `entry` and `repair_date` if given.
 
-    def refuse(role: str, bad: pd.Series, problem: str, remedy: str = "") -> None:
-        if bad.any():
-            table.refuse(table.text(roles[role]), np.asarray(bad), problem, remedy)
-
-    refuse("start", start.isna(), "needs a date")
-    for role, column in dates.items():
+    Parameters
+    ----------
+    dates
+        The `start`, and any of `end`, `entry` and `repair_date`. Each has a column of `clock`
+        times, and one of offsets from UTC, the `zone`. A time without a zone is in UTC.
+    as_of
+        The day to which rows without an end were watched.
+    machines
+        In a repair log, whose each row is.
+    refuse
+        Given a role, some rows, a problem and a remedy, it raises an error if there are any rows.
+    """
+    clocks = pd.DataFrame({role: date["clock"] for role, date in dates.items()})
+    zones = pd.DataFrame({role: date["zone"] for role, date in dates.items()})
+    utc = clocks - zones.fillna(pd.Timedelta(0).as_unit("us"))
+    start, abroad = utc["start"], (zones.abs() > pd.Timedelta(0)).any(axis=1)
+    refuse("start", start.isna(), "needs a date", "")
+    for role, clock in clocks.items():
+        day = clock.dt.normalize()
+        doubtful = abroad & zones[role].isna() & (clock > day)
+        refuse(role, doubtful, "has no time zone, unlike the rest of its row", "give it one")
         # Watching may well have begun before an item was put in service.
-        refuse(role, (column < start) & (role != "entry"), "is before the start")
-        if options.as_of:
-            refuse(role, column.dt.normalize() > options.as_of, "is after --as-of")
-    end = dates.get("end", pd.Series(pd.NaT, start.index, start.dtype, "as of"))
-    running = end.isna()
-    if running.any() and not options.as_of:
-        remedy = "pass --as-of, the date to which running items were watched"
-        if "end" not in dates:
-            raise ValueError(f"The log does not show when watching ended; {remedy}.")
-        refuse("end", running, "is an item still running", remedy)
-    latest = pd.concat(dates, axis=1).max(axis=1)
-    last_seen = end.where(~running, latest.clip(lower=options.as_of))
-
-    def age(column: pd.Series) -> pd.Series:
-        return (column - start).rename(column.name)
-
-    found = {"entry": age(dates["entry"].fillna(start).clip(lower=start))} if options.entry else {}
-    if options.kind == "lifetimes":
-        return found | {"durations": age(last_seen)}, running
-    ages = age(dates["repair_date"].fillna(last_seen))
-    return found | {"ages": ages, "end": age(last_seen)}, running
+        refuse(role, (utc[role] < start) & (role != "entry"), "is before the start", "")
+        if as_of:
+            late = (day > as_of) & (utc[role].dt.normalize() > as_of)
+            refuse(role, late, "is after the as-of date", "")
+    end = utc.get("end", start.where(start.isna()))
+    if end.hasnans:
+        remedy = "pass $as_of, the date to which running items were watched"
+        if not as_of:
+            if "end" in dates:
+                refuse("end", end.isna(), "is an item still running", remedy)
+            raise Refusal("The log does not show when watching ended", remedy)
+        # What happened during the as-of day shows that the item was watched until then.
+        latest = utc.max(axis=1).clip(lower=as_of)
+        end = end.fillna(latest if machines is None else latest.groupby(machines).transform("max"))
+    ages = {"end": end - start}
+    if "entry" in dates:
+        ages["entry"] = utc["entry"].fillna(start).clip(lower=start) - start
+    if "repair_date" in dates:
+        ages["repair_date"] = utc["repair_date"].fillna(end) - start
+    return ages

@@ -2,35 +2,40 @@
 
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import click
 import pandas as pd
 
 from compound_survival import families
-from compound_survival.cli.arguments import Arguments, read_arguments, read_file
+from compound_survival.cli.arguments import Arguments, read_arguments
 from compound_survival.cli.console import WIDTH
-from compound_survival.cli.options import Options
-from compound_survival.cli.wording import translate
+from compound_survival.cli.options import Kind, Options
 from compound_survival.cli.writing import check_rows, table_bytes, write_files
+from compound_survival.errors import Refusal
 from compound_survival.fitter import CompoundFitter
 from compound_survival.presentation.report import Outlook, look_ahead, render
 from compound_survival.presentation.report.times import read_span
 from compound_survival.presentation.summary import as_text, worst_units
-
-_CALLS = {"lifetimes": "fit", "counts": "fit_counts", "history": "fit_history"}
+from compound_survival.results import Results
 
 
 def analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[str]]:
     """The summary, and notes on what was assumed. `step` is told of each stage as it starts."""
+    with _in_terms_of(options.flags), warnings.catch_warnings(record=True) as caught:
+        text, notes = _analyse(options, step)
+    return text, list(dict.fromkeys(notes + [str(warning.message) for warning in caught]))
+
+
+@contextmanager
+def _in_terms_of(flags: Mapping[str, str]) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            text, notes = _analyse(options, step)
-    except ValueError as error:
-        raise ValueError(translate(str(error), options)) from None
-    notes += [translate(str(warning.message), options) for warning in caught]
-    return text, list(dict.fromkeys(notes))
+        yield
+    except Refusal as refusal:
+        raise click.ClickException(refusal.worded(flags)) from None
 
 
 def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[str]]:
@@ -38,44 +43,45 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
         _family(options), options.method, reference_age=options.reference_age, alpha=options.alpha
     )
     step("Reading the file")
-    table = read_file(options)
-    arguments = read_arguments(table, options)
+    arguments = read_arguments(options)
     horizon, settings = _forecast_settings(options, arguments)
-    step(f"Fitting {len(table.cells):,} rows")
-    getattr(fitter, _CALLS[options.kind])(**arguments.fit)
+    step("Fitting")
+    calls: dict[Kind, Callable[..., CompoundFitter]]
+    calls = {"lifetimes": fitter.fit, "counts": fitter.fit_counts, "history": fitter.fit_history}
+    results = calls[options.kind](**arguments.fit).results_
     if options.output:
-        check_rows(len(fitter.estimates_), options.output.suffix)
+        check_rows(len(results.estimates_), options.output.suffix)
     outlook: Outlook | None = None
     if horizon or settings or options.report:
         step("Forecasting")
-        outlook = look_ahead(fitter.results_, horizon, arguments.time_unit, settings)
+        with _in_terms_of(options.flags | {"exposure": "--usage"}):
+            outlook = look_ahead(results, horizon, arguments.time_unit, settings)
     files = {}
     if options.output:
         step("Writing the estimates")
         files[options.output] = table_bytes(
-            _estimates(fitter, outlook if horizon else None), options.output.suffix
+            _estimates(results, outlook if horizon else None), options.output.suffix
         )
     if options.report:
         step("Drawing the report")
         title = options.title or f"Reliability report: {options.file.name}"
-        page = render(fitter.results_, title, arguments.time_unit, outlook, table.notes)
+        page = render(results, title, arguments.time_unit, outlook, arguments.notes)
         files[options.report] = page.encode(errors="replace")
-    parts = [_summary(fitter, options, arguments.time_unit)]
+    parts = [_summary(results, arguments.time_unit)]
     if outlook:
         parts.append(textwrap.fill(outlook.paragraph(), WIDTH))
     if files:
         write_files(files)
         parts.append(f"Wrote {' and '.join(map(str, files))}.")
-    return "\n\n".join(parts), table.notes
+    return "\n\n".join(parts), arguments.notes
 
 
-def _summary(fitter: CompoundFitter, options: Options, time_unit: str | None) -> str:
-    summary = fitter.results_.diagnostics
-    findings = [translate(finding, options) for finding in summary.findings]
+def _summary(results: Results, time_unit: str | None) -> str:
+    summary = results.diagnostics
     facts = pd.concat([summary.facts, pd.Series({"time unit": time_unit}).dropna()])
-    worst = worst_units(fitter.results_)
+    worst = worst_units(results)
     worst.index.names = [name or "row" for name in worst.index.names]
-    return as_text(replace(summary, facts=facts, findings=findings), worst)
+    return as_text(replace(summary, facts=facts), worst)
 
 
 def _family(options: Options) -> families.Family | None:
@@ -85,7 +91,7 @@ def _family(options: Options) -> families.Family | None:
     if options.shape is None:
         return family
     if family.shape_name is None:
-        raise ValueError(f"The {family.name} family has no --shape.")
+        raise Refusal(f"The {family.name} family has no shape", "leave out $shape")
     shape: dict[str, Any] = {family.shape_name: options.shape}
     return replace(family, **shape)
 
@@ -102,8 +108,8 @@ def _forecast_settings(options: Options, read: Arguments) -> tuple[float | None,
     return read_span(options.horizon, "--horizon", read.time_unit), settings
 
 
-def _estimates(fitter: CompoundFitter, outlook: Outlook | None) -> pd.DataFrame:
-    table = fitter.estimates_
+def _estimates(results: Results, outlook: Outlook | None) -> pd.DataFrame:
+    table = results.estimates_
     if outlook is not None:
         table = table.assign(expected_failures=outlook.by_unit)
     return table.rename_axis([name or "row" for name in table.index.names])

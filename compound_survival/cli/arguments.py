@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from formulaic import Formula
-from formulaic.errors import FormulaicError
 
 from compound_survival.cli.ages import ages_from_dates
 from compound_survival.cli.options import Options
-from compound_survival.cli.reading import Table, read_numbers, read_table
+from compound_survival.cli.reading import Origin, Table, read_dates, read_numbers, read_table
+from compound_survival.cli.reading.dates import in_utc, looks_dated
+from compound_survival.cli.reading.header import find_header
 from compound_survival.cli.reading.numbers import looks_numeric
 from compound_survival.cli.reading.table import matches, name_key
-from compound_survival.cli.reading.totals import refuse_sum
+from compound_survival.cli.reading.totals import find_totals
+from compound_survival.errors import Refusal
 from compound_survival.presentation.report.times import named_unit, per_year, unit_in
-from compound_survival.sample import Columns
+from compound_survival.sample import Columns, formula_columns
 from compound_survival.sample.columns import listing
 from compound_survival.sample.events import read_failures
 
-_COLUMNS = "duration event start end failures exposure age repair_date entry weights strata"
+_COLUMNS = "duration event start end failures exposure age repair_date entry weights strata item"
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?"
 
 
 @dataclass(frozen=True)
@@ -37,72 +39,65 @@ class Arguments:
         The keyword arguments of the forecast that come from columns.
     time_unit
         The unit of the times, if known.
+    notes
+        What the reader assumed or left out, to tell the user.
     """
 
     fit: dict[str, Any]
     forecast: dict[str, Any]
     time_unit: str | None
+    notes: list[str]
 
 
-def read_file(options: Options) -> Table:
-    """The table that has the columns that the options name."""
-    named = [getattr(options, role) for role in (*_COLUMNS.split(), "in_service", "usage")]
-    return read_table(options, [*filter(None, named), *options.unit, *_variables(options.formula)])
-
-
-def read_arguments(table: Table, options: Options) -> Arguments:
+def read_arguments(options: Options) -> Arguments:
     """The columns as numbers, ages and labels. The library's validator judges their values."""
+    pace = options.usage if re.fullmatch(r"\d*\.?\d+", options.usage or "") else None
+    named = [getattr(options, role) for role in (*_COLUMNS.split(), "in_service")]
+    named += [*options.unit, None if pace else options.usage]
+    table = read_table(options, [*filter(None, named)])
     roles = _numeric_roles(table, options)
-    variables = _variables(options.formula)
-    measured = [name for name, level in variables.items() if not level and _is_numeric(table, name)]
-    mark = {"point": ".", "comma": ","}.get(options.decimal or "")
-    numbers = read_numbers(table, [*roles.values(), *measured], mark)
+    covariates, measured = _formula_columns(table, options.formula)
+    table, numbers = _records(table, options, [*roles.values(), *measured])
     fit: dict[str, Any] = {role: numbers[name] for role, name in roles.items()}
-    usage = fit.pop("usage", None)
-    if options.kind == "counts" and not options.keep_totals:
-        refuse_sum(table, [column for column in fit.values() if column.dtype.kind == "f"])
+    usage = fit.pop("usage", pace and float(pace))
     if options.event:
-        fit |= {"event_observed": _codes(table, options.event)}
+        fit["event_observed"] = _codes(table, options.event)
     if options.age and options.end and "end" not in fit:
         fit["end"] = table.text(options.end)
     if options.unit:
         units = pd.concat([_labels(table, name) for name in options.unit], axis=1)
         fit["unit"] = units.loc[:, ~units.columns.duplicated()]
-    if options.strata:
-        fit["strata"] = _labels(table, options.strata)
+    for role in ("strata", "item"):
+        if name := getattr(options, role):
+            fit[role] = _labels(table, name)
     if options.formula:
-        columns = {n: numbers[n] if n in measured else _labels(table, n) for n in variables}
-        data = pd.DataFrame(columns, table.cells.index)
-        fit["data"] = data.astype({name: object for name in variables if name not in measured})
+        columns = {name: numbers[name] for name in measured}
+        for name in covariates.keys() - measured:
+            columns[name] = _covariate(table, name, covariates[name], options.date_order)
+        fit["data"] = pd.DataFrame(columns, table.cells.index)
     for name in ("failure_value", "weight_type", "entry_type", "formula"):
         if getattr(options, name) is not None:
             fit[name] = getattr(options, name)
+    machines = None
+    if options.kind == "history":
+        machines = fit["unit"].groupby(list(fit["unit"]), sort=False, dropna=False).ngroup()
     in_service: Any = _codes(table, options.in_service) if options.in_service else None
     if options.start:
-        ages, running = ages_from_dates(table, options)
-        fit |= ages
+        fit |= _ages(table, options, machines)
         _events_from_dates(table, options, fit)
         # Where no end date is blank, the dates say when items were last seen, not that they left.
-        if in_service is None and options.end and running.any():
+        if in_service is None and options.end and (running := table[options.end].isna()).any():
             in_service = running
-    if in_service is not None and options.kind == "history":
-        in_service = _by_machine(table, in_service, fit["unit"])
-    _note_events(table, options, fit)
+    if in_service is not None and machines is not None:
+        in_service = _by_machine(table, in_service, machines)
+    if options.failure_value and len(values := fit["event_observed"].dropna().unique()) > 2:
+        table.notes.append(
+            f"Of the values {listing(values)}, only {options.failure_value!r} is read as a failure."
+        )
     time_unit = _time_unit(options, fit)
     fit["time_unit"] = time_unit if per_year(time_unit) else None
-    forecast = {"in_service": in_service, "exposure": usage}
-    return Arguments(fit, {k: v for k, v in forecast.items() if v is not None}, time_unit)
-
-
-def _variables(formula: str | None) -> dict[str, bool]:
-    """The columns of a formula, and whether each is marked as categorical."""
-    if not formula:
-        return {}
-    try:
-        names = sorted(map(str, Formula(formula).required_variables))
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"--formula cannot be read: {str(error).splitlines()[0]}") from None
-    return {n: bool(re.search(rf"\bC\(\s*`?{re.escape(n)}`?\s*[,)]", formula)) for n in names}
+    forecast = {k: v for k, v in [("in_service", in_service), ("exposure", usage)] if v is not None}
+    return Arguments(fit, forecast, time_unit, table.notes)
 
 
 def _numeric_roles(table: Table, options: Options) -> dict[str, str]:
@@ -117,13 +112,50 @@ def _numeric_roles(table: Table, options: Options) -> dict[str, str]:
     if not options.start:
         roles["entry"] = options.entry
         roles["end"] = options.end if options.end and _is_numeric(table, options.end) else None
-    return {role: name for role, name in roles.items() if name}
+    return {role: name for role, name in roles.items() if name and name in table}
+
+
+def _formula_columns(table: Table, formula: str | None) -> tuple[dict[str, bool], list[str]]:
+    """Whether the formula marks each of its columns as categories, and which are measurements."""
+    if not formula:
+        return {}, []
+    header = list(table.cells.columns)
+    marked = formula_columns(formula, header, categorical=True)
+    names = {str(name): name in marked for name in formula_columns(formula, header)}
+    find_header([header], list(names))
+    return names, [name for name in names if not names[name] and _is_numeric(table, name)]
 
 
 def _is_numeric(table: Table, name: str) -> bool:
     """Most cells decide, so that one stray word is an error and does not make a column text."""
     cells = table.text(name).dropna()
     return bool(2 * looks_numeric(cells).sum() > len(cells))
+
+
+def _records(
+    table: Table, options: Options, names: list[str]
+) -> tuple[Table, dict[str, pd.Series]]:
+    """The table without its totals, and some of its columns as numbers."""
+    numbers = read_numbers(table, names, {"point": ".", "comma": ","}.get(options.decimal or ""))
+    if not options.keep_totals:
+        summed = [options.duration, options.failures or options.age, options.exposure]
+        amounts = [numbers[name] for name in (*summed, options.weights) if name]
+        if options.event and not options.failure_value:
+            codes, values = pd.factorize(table.text(options.event), use_na_sentinel=False)
+            failed = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)[codes]
+            amounts += [pd.Series(failed)] * int(np.isnan(failed).mean() < 0.5)
+        dated = matches(table.text(options.start), r".*\d.*") if options.start else False
+        totals = find_totals(table, options.unit, amounts, dated)
+        table, numbers = table.without(totals), {k: v[~totals] for k, v in numbers.items()}
+    for name, values in numbers.items():
+        if values.hasnans:
+            text = table.text(name)
+            table.refuse(text, np.asarray(values.isna() & text.notna()), "is not a number")
+        if name in (options.failures, options.exposure, options.weights, options.usage):
+            shared = table.comes_from(name, Origin.ROW_ABOVE)
+            problem = "is merged with the row above, so it could be each row's or their sum"
+            table.refuse(values, shared, problem, "give each row its own")
+    return table, numbers
 
 
 def _codes(table: Table, name: str) -> pd.Series:
@@ -144,12 +176,42 @@ def _labels(table: Table, name: str) -> pd.Series:
     return text
 
 
-def _by_machine(table: Table, flags: pd.Series, units: pd.DataFrame) -> np.ndarray:
+def _covariate(table: Table, name: str, categories: bool, date_order: str | None) -> pd.Series:
+    """A column that is no measurement, in the type that a formula would meet in Python."""
+    text = table.text(name)
+    if matches(text, "true|false").all():
+        return pd.Series(matches(text, "true"), text.index)
+    if matches(text, _PLAIN_NUMBER).all():
+        numbers = text.astype("float64[pyarrow]")
+        if numbers.nunique() == text.nunique():  # As labels, 1.1 and 1.10 differ.
+            return numbers
+    if not categories and 2 * looks_dated(text).sum() > len(text):
+        return in_utc(read_dates(table, [name], date_order)[name])
+    return _labels(table, name)
+
+
+def _by_machine(table: Table, flags: pd.Series, machines: pd.Series) -> np.ndarray:
     """A log's column as one value for each machine, in order of first appearance."""
-    machines = flags.groupby([labels for _, labels in units.items()], sort=False)
-    varies = np.asarray(machines.transform("nunique") > 1)
+    groups = flags.groupby(machines)
+    varies = np.asarray(groups.transform("nunique") > 1)
     table.refuse(flags, varies, "varies within a unit", "give each unit one value")
-    return np.asarray(machines.first())
+    return np.asarray(groups.first())
+
+
+def _ages(table: Table, options: Options, machines: pd.Series | None) -> dict[str, pd.Series]:
+    """The fit's arguments that come from dates."""
+    roles = ("start", "end", "entry", "repair_date")
+    names = {role: name for role in roles if (name := getattr(options, role))}
+    read = read_dates(table, list(names.values()), options.date_order)
+
+    def refuse(role: str, bad: pd.Series, problem: str, remedy: str) -> None:
+        if bad.any():
+            table.refuse(table.text(names[role]), np.asarray(bad), problem, remedy)
+
+    dates = {role: read[name] for role, name in names.items()}
+    ages = ages_from_dates(dates, options.as_of, machines, refuse)
+    arguments = {"repair_date": "ages"} if options.repair_date else {"end": "durations"}
+    return {arguments.get(role, role): age.rename(names.get(role)) for role, age in ages.items()}
 
 
 def _events_from_dates(table: Table, options: Options, fit: dict[str, Any]) -> None:
@@ -164,20 +226,16 @@ def _events_from_dates(table: Table, options: Options, fit: dict[str, Any]) -> N
         events = Columns(None, event_observed=fit["event_observed"])
         failed = read_failures(events, "event_observed", options.failure_value)
         undated = np.asarray(blank) & failed
-    else:
+    elif options.all_failed:
+        undated = np.asarray(blank)
+    elif blank.any():
         fit["event_observed"] = ~blank
         table.notes.append("Every end date is read as a failure; if some are not, pass --event.")
         return
+    else:
+        problem = "No end date is blank, so the dates do not show which rows failed"
+        raise Refusal(problem, "pass $event with its column, or $all_failed if all did")
     table.refuse(dates, undated, "needs the date of the failure")
-
-
-def _note_events(table: Table, options: Options, fit: dict[str, Any]) -> None:
-    if options.duration and not options.event:
-        table.notes.append("Every row is read as a failure; if some are not, pass --event.")
-    if options.failure_value and len(values := fit["event_observed"].dropna().unique()) > 2:
-        table.notes.append(
-            f"Of the values {listing(values)}, only {options.failure_value!r} is read as a failure."
-        )
 
 
 def _time_unit(options: Options, fit: dict[str, Any]) -> str | None:

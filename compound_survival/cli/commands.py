@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from compound_survival import __version__
-from compound_survival.cli.console import progress, say
+from compound_survival.cli.console import progress, show
 from compound_survival.cli.options import Options
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
@@ -57,7 +57,8 @@ def commands() -> None:
 @commands.command(no_args_is_help=True)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_column("--duration", "Age at failure, or when last seen.")
-@_column("--event", "Whether the row failed: 1/0, yes/no, F/S. Without it, all did.")
+@_column("--event", "Whether the row failed: 1/0, yes/no, F/S.")
+@click.option("--all-failed", is_flag=True, help="In place of --event: every row is a failure.")
 @click.option("--failure-value", metavar="VALUE", help="The value of --event that is a failure.")
 @_column("--start", "Date put in service.")
 @_column("--end", "Date of failure or removal, blank if running. In a repair log: when last seen.")
@@ -72,6 +73,7 @@ def commands() -> None:
 @_column("--age", "The unit's age at each row of a repair log.")
 @_column("--repair-date", "Date of each repair, blank for a unit without any.")
 @_column("--unit", "Rows that share a rate, such as a model. Repeat for several.", multiple=True)
+@_column("--item", "Rows that are one physical item, such as a serial number.")
 @_column("--entry", "Age, or date, at which watching began.")
 @_choice("--entry-type", "selected window", "Whether entry selected the unit or opened a window.")
 @_column("--weights", "How many items the row stands for.")
@@ -94,7 +96,7 @@ def commands() -> None:
 @click.option("--horizon", metavar="TIME", help='How far to forecast: 300, 90d, "1 year".')
 @_choice("--after-failure", "lost replaced repaired", "What becomes of an item that fails.")
 @click.option("--max-age", metavar="TIME", help="Forecast no failure past this age: a warranty.")
-@_column("--usage", "With counts: exposure for each unit of time ahead, such as items running.")
+@_column("--usage", "To forecast counts: items running, or other exposure per unit of time. Or 1.")
 @click.option("--output", "-o", type=_OUTPUT, help="Write the estimates: csv, tsv, xlsx, parquet.")
 @click.option("--report", type=_OUTPUT, help="Write a self-contained HTML report.")
 @click.option("--title", help="The report's title.")
@@ -106,7 +108,7 @@ def commands() -> None:
 @click.option("--skip", metavar="ROWS", multiple=True, callback=_rows, help="Leave out: 2,40-45.")
 @click.option("--keep-totals", is_flag=True, help="Read rows that look like totals as data.")
 def fit(**given: Any) -> None:
-    """Fit a CSV, TSV, Excel or Parquet file of up to 1 GB.
+    """Fit a CSV, TSV, Excel, OpenDocument or Parquet file of up to 1 GB.
 
     \b
     Lifetimes   --duration hours --event failed [--unit model]
@@ -123,8 +125,8 @@ def fit(**given: Any) -> None:
 
         text, notes = analyse(options, step)
     for note in notes:
-        say(f"Note: {note}", err=True)
-    say(text)
+        show(f"Note: {note}", err=True)
+    show(text)
 
 
 @commands.command()
@@ -136,4 +138,4 @@ def demo(units: int, seed: int) -> None:
         from compound_survival.cli.demo import run_demo
 
         text = run_demo(units, seed, step)
-    say(text)
+    show(text)

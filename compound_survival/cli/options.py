@@ -1,11 +1,13 @@
 """What the user asked of `fit`, checked as far as is possible without the file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 import click
+
+from compound_survival.errors import Refusal
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 50_000_000
@@ -14,12 +16,12 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 Kind: TypeAlias = Literal["lifetimes", "counts", "history"]
 
 # The option that says what the file holds, with the data options that may go with it.
-_LIFETIMES = "event failure_value entry entry_type weights weight_type strata in_service"
+_LIFETIMES = "event all_failed failure_value item entry entry_type weights weight_type strata"
 _LAYOUTS: dict[str, tuple[Kind, str]] = {
-    "duration": ("lifetimes", _LIFETIMES),
+    "duration": ("lifetimes", f"in_service {_LIFETIMES}"),
     "age": ("history", "failures end entry strata in_service"),
     "repair_date": ("history", "start failures end as_of entry strata in_service"),
-    "start": ("lifetimes", f"end as_of {_LIFETIMES}"),
+    "start": ("lifetimes", f"end as_of in_service {_LIFETIMES}"),
     "failures": ("counts", "exposure usage weights weight_type"),
 }
 _NEEDS = {"age": ("unit",), "repair_date": ("unit", "start"), "start": ("end",)}
@@ -30,6 +32,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def check_size(size: int) -> None:
+    """Refuse a file, or what it unpacks to, before it fills the memory."""
+    if size > MAX_BYTES:
+        problem = f"The file holds more than the limit of {MAX_BYTES / 1e9:g} GB"
+        raise Refusal(problem, "keep only the columns in use, or fit it from Python")
+
+
 @dataclass(frozen=True)
 class Options:
     """The options of `fit`, as `compound-survival fit --help` describes them."""
@@ -37,6 +46,7 @@ class Options:
     file: Path
     duration: str | None = None
     event: str | None = None
+    all_failed: bool = False
     failure_value: str | None = None
     start: str | None = None
     end: str | None = None
@@ -46,6 +56,7 @@ class Options:
     age: str | None = None
     repair_date: str | None = None
     unit: tuple[str, ...] = ()
+    item: str | None = None
     entry: str | None = None
     entry_type: str | None = None
     weights: str | None = None
@@ -76,6 +87,7 @@ class Options:
 
     def __post_init__(self) -> None:
         self._check_layout()
+        self._check_assumptions()
         self._check_outputs()
 
     @property
@@ -94,10 +106,18 @@ class Options:
         """The kind of data."""
         return _LAYOUTS[self.layout][0]
 
+    @property
+    def flags(self) -> dict[str, str]:
+        """The option that stands for each argument of the library, and for each of these fields."""
+        renamed = {"durations": self.layout, "ages": self.layout, "event_observed": "event"}
+        renamed |= {"events": "failures", "horizons": "horizon"}
+        same = {field.name: field.name for field in fields(self)}
+        return {argument: flag(name) for argument, name in (same | renamed).items()}
+
     def _check_layout(self) -> None:
         every = {name for lead, (_, rest) in _LAYOUTS.items() for name in (lead, *rest.split())}
         for name in sorted(every - {self.layout, *_LAYOUTS[self.layout][1].split()}):
-            if getattr(self, name) is not None:
+            if getattr(self, name) not in (None, False):
                 raise click.UsageError(f"{flag(name)} does not go with {flag(self.layout)}.")
         needs = {self.layout: _NEEDS.get(self.layout, ())}
         needs |= {"failure_value": ("event",), "weight_type": ("weights",), "shape": ("family",)}
@@ -105,6 +125,21 @@ class Options:
             for other in others:
                 if getattr(self, name) is not None and not getattr(self, other):
                     raise click.UsageError(f"{flag(name)} needs {flag(other)}.")
+
+    def _check_assumptions(self) -> None:
+        """No default can stand in for these: a wrong one changes every result."""
+        if self.event and self.all_failed:
+            raise click.UsageError("--all-failed does not go with --event.")
+        if self.duration and not (self.event or self.all_failed):
+            raise click.UsageError(
+                "Say which rows failed: pass --event with its column, or --all-failed if no item "
+                "was still running."
+            )
+        if self.kind == "counts" and self.horizon and not self.usage:
+            raise click.UsageError(
+                "Totals do not show how much is running now: pass --usage with a column of items "
+                "in service, or --usage 1 if each row is one item that runs all the time."
+            )
 
     def _check_outputs(self) -> None:
         for name, suffixes in (("output", TABLE_SUFFIXES), ("report", (".html", ".htm"))):

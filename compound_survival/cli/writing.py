@@ -1,9 +1,9 @@
 """Write results, whole or not at all, with users' text staying text."""
 
 import io
-import os
-import shutil
 from collections.abc import Mapping
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +12,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import xlsxwriter
+from xlsxwriter.exceptions import XlsxFileError
+
+from compound_survival.errors import Refusal
+from compound_survival.files import replacing
 
 _EXCEL_ROWS = 1_048_576
+_NOT_EXCEL = "write .csv or .parquet"
 # What a spreadsheet would run as a formula. A plain number, such as -40, is harmless.
 _FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
 
@@ -21,7 +26,7 @@ _FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
 def check_rows(rows: int, suffix: str) -> None:
     """Refuse more rows than a format holds."""
     if suffix.lower() == ".xlsx" and rows >= _EXCEL_ROWS:
-        raise ValueError(f"Excel cannot hold {rows:,} rows; write .csv or .parquet.")
+        raise Refusal(f"Excel cannot hold {rows:,} rows", _NOT_EXCEL)
 
 
 def table_bytes(frame: pd.DataFrame, suffix: str) -> bytes:
@@ -32,7 +37,10 @@ def table_bytes(frame: pd.DataFrame, suffix: str) -> bytes:
         case ".parquet":
             pyarrow.parquet.write_table(table, buffer)
         case ".xlsx":
-            _write_excel(table, buffer)
+            try:
+                _write_excel(table, buffer)
+            except XlsxFileError as error:
+                raise Refusal(f"The workbook cannot be made ({error})", _NOT_EXCEL) from None
         case other:
             _write_delimited(table, buffer, "\t" if other == ".tsv" else ",")
     return buffer.getvalue()
@@ -71,25 +79,18 @@ def _write_excel(table: pa.Table, buffer: io.BytesIO) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, table.num_columns - 1, 18)
-        sheet.write_row(0, 0, table.column_names, book.add_format({"bold": True}))
-        for row, cells in enumerate(zip(*table.to_pydict().values(), strict=True), 1):
-            sheet.write_row(row, 0, cells)
+        bold = book.add_format({"bold": True})
+        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+        for row, cells in enumerate(chain([table.column_names], rows)):
+            # The writer cuts a long label short, drops the rest of its row, and returns a code.
+            if sheet.write_row(row, 0, cells, None if row else bold):
+                raise Refusal(f"Row {row + 1} of the results is too long for Excel", _NOT_EXCEL)
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Write every file in full beside its target, and only then put them in place."""
-    drafts = {}
-    try:
+    with ExitStack() as drafts:
         for path, content in contents.items():
-            target = path.resolve()
-            drafts[path] = draft = target.with_name(f".{os.urandom(8).hex()}.part")
-            draft.write_bytes(content)
-            if target.exists():
-                shutil.copymode(target, draft)
-        for path, draft in drafts.items():
-            draft.replace(path.resolve())
-    except OSError as error:
-        raise ValueError(f"Cannot write {str(path)!r}: {error.strerror}.") from None
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+            file = drafts.enter_context(replacing(path))
+            file.write(content)
+            file.flush()  # A full disk must show before any file is replaced.

@@ -63,6 +63,42 @@ def test_counts_are_forecast_at_the_usage_given(run):
     assert_written(fit.estimates_)
     written = pd.read_parquet("out.parquet")["expected_failures"]
     np.testing.assert_allclose(written, rate * 14 * counts["items"].to_numpy(), rtol=0.01)
+    assert run(f"fit counts.xlsx {line.replace('items', '3')}")[0] == 0
+    written = pd.read_parquet("out.parquet")["expected_failures"]
+    np.testing.assert_allclose(written, rate * 14 * 3, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "scale(load)+poly(lag,2)",
+        "`amb.temp`:lag+offset(log(load))",
+        "C(lot,contr.treatment(base=10))+I(load*new)",
+    ],
+)
+def test_a_formula_gives_what_it_gives_in_python(run, fleet, formula):
+    rng = np.random.default_rng(0)
+    rows = fleet.assign(**{name: 1 + rng.random(200) for name in ("load", "lag", "amb.temp")})
+    rows = rows.assign(lot=rng.integers(9, 12, 200), new=rng.random(200) < 0.5, unused=[[1]] * 200)
+    fitter = CompoundFitter("exponential", "gamma")
+    fitter.fit("hours", "failed", data=rows, unit="model", formula=formula)
+    rows.to_csv("rows.csv")
+    rows.to_parquet("rows.parquet")
+    model = f"--family exponential --method gamma --formula {formula} -o out.parquet"
+    for name in ("rows.csv", "rows.parquet"):
+        assert run(f"fit {name} {LIFETIMES} {model}")[0] == 0
+        assert_written(fitter.estimates_)
+
+
+def test_every_row_may_be_a_failure(run, fleet):
+    assert run("fit fleet.csv --duration hours --all-failed --unit model -o out.parquet")[0] == 0
+    assert pd.read_parquet("out.parquet")["events"].sum() == len(fleet)
+
+
+def test_a_fault_in_the_program_is_one_line_too(run, monkeypatch):
+    monkeypatch.setattr(CompoundFitter, "fit", lambda *_, **__: {}["key"])
+    error = "Error: The program failed with KeyError: 'key'\n"
+    assert run(f"fit fleet.csv {LIFETIMES}") == (70, "", error)
 
 
 def test_a_repair_log_by_age_or_by_date(run):
@@ -104,22 +140,41 @@ def test_a_method_without_a_posterior_still_reports(run):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("missing.csv --duration hours", "does not exist"),
+        ("missing.csv --duration hours --all-failed", "does not exist"),
+        ("fleet.csv --duration hours", "pass --event with its column, or --all-failed"),
+        ("fleet.csv --duration hours --event failed --all-failed", "does not go with --event"),
+        ("fleet.csv --failures failed --exposure hours --horizon 5", "pass --usage"),
+        (
+            "fleet.csv --duration hours --all-failed --formula scale(lod)",
+            "No column is named 'lod'",
+        ),
         ("fleet.csv --unit model", "Say what the file holds"),
-        ("fleet.csv --duration hour", "did you mean 'hours'"),
-        ("fleet.csv --duration model", "in column 'model', row 27, is not a number"),
+        ("fleet.csv --duration hour --all-failed", "did you mean 'hours'"),
+        ("fleet.csv --duration model --all-failed", "in column 'model', row 27, is not a number"),
         ("fleet.csv --duration hours --event model", "--event .* with --failure-value"),
-        ("fleet.csv --duration hours --exposure hours", "--exposure does not go with --duration"),
-        ("fleet.csv --duration hours --weights hours", "--weight-type sampling"),
-        ("fleet.csv --duration hours --family weibul", "--family 'weibul' is unknown"),
-        ("fleet.csv --duration hours --family exponential --shape 2", "has no --shape"),
-        ("fleet.csv --duration hours --horizon soon", "--horizon must be a positive time"),
-        ("fleet.csv --duration hours --time-unit cycles --horizon 1y", "a --time-unit such as"),
-        ("fleet.csv --duration hours --horizon 5 --method pooled", "in service"),
-        ("fleet.csv --duration hours --formula a+(", "--formula cannot be read"),
+        (
+            "fleet.csv --duration hours --all-failed --exposure hours",
+            "--exposure does not go with --duration",
+        ),
+        ("fleet.csv --duration hours --all-failed --weights hours", '--weight-type="sampling"'),
+        ("fleet.csv --duration hours --all-failed --family weibul", "--family 'weibul' is unknown"),
+        (
+            "fleet.csv --duration hours --all-failed --family exponential --shape 2",
+            "leave out --shape",
+        ),
+        (
+            "fleet.csv --duration hours --all-failed --horizon soon",
+            "--horizon must be a positive time",
+        ),
+        (
+            "fleet.csv --duration hours --all-failed --time-unit cycles --horizon 1y",
+            "a --time-unit such as",
+        ),
+        ("fleet.csv --duration hours --all-failed --horizon 5 --method pooled", "in service"),
+        ("fleet.csv --duration hours --all-failed --formula a+(", "--formula cannot be used"),
         ("fleet.csv --age hours --unit model", "give --end, or give --failures"),
-        ("fleet.csv --duration hours -o fleet.csv", "is the input file"),
-        ("fleet.csv --duration hours --report nowhere/r.html", "does not exist"),
+        ("fleet.csv --duration hours --all-failed -o fleet.csv", "is the input file"),
+        ("fleet.csv --duration hours --all-failed --report nowhere/r.html", "does not exist"),
     ],
 )
 def test_a_mistake_gives_one_line_and_touches_nothing(run, tmp_path, arguments, cause):

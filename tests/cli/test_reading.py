@@ -1,18 +1,19 @@
 """A table as people save it gives the same numbers, or an error that names the cause."""
 
 import io
-from datetime import datetime
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compound_survival.cli.arguments import read_arguments, read_file
-from compound_survival.cli.options import Options
-from compound_survival.cli.reading import files
+from compound_survival.cli import options
 from compound_survival.cli.reading.delimited import read_delimited
 
 FLEET = pd.DataFrame(
@@ -24,20 +25,6 @@ FLEET = pd.DataFrame(
 )
 PLAIN = FLEET.to_csv(index=False)
 COLUMNS = {"duration": "hours", "event": "failed", "unit": ("model",)}
-DATED = {"start": "start", "end": "end", "as_of": datetime(2024, 12, 31)}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "fleet"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        chosen = Options(path, **options)
-        table = read_file(chosen)
-        arguments = read_arguments(table, chosen)
-        return arguments.fit | arguments.forecast | {"notes": " ".join(table.notes)}
-
-    return read
 
 
 def spelled(sep, group, point):
@@ -62,6 +49,10 @@ ROWS = [list(FLEET), *FLEET.to_numpy().tolist()]
 SAME = {
     "plain": PLAIN,
     "tabs": FLEET.to_csv(index=False, sep="\t"),
+    "tabs, with commas in the header": FLEET.assign(**{"a, b, c, d, e": "1,2,3,4,5"}).to_csv(
+        sep="\t"
+    ),
+    "bars, with semicolons in the header": FLEET.assign(**{"a;b;c;d": "1;2;3;4"}).to_csv(sep="|"),
     "decimal commas": spelled(";", "", ","),
     "thousands": spelled(",", ",", "."),
     "German thousands": spelled(";", ".", ","),
@@ -82,6 +73,10 @@ SAME = {
     "events as decimals": FLEET.astype({"failed": float}).to_csv(sep=";", decimal=","),
     "Excel": workbook(notes=[["Read me"]], data=[["Title"], [], *ROWS]),
     "Parquet": FLEET.to_parquet(),
+    "Parquet decimals": FLEET.assign(
+        hours=[Decimal(str(hours)) for hours in FLEET["hours"]],
+        failed=[Decimal(f"{failed}.00") for failed in FLEET["failed"]],
+    ).to_parquet(),
     "Parquet with an index": FLEET.astype({"model": "category"}).set_index("model").to_parquet(),
 }
 
@@ -107,11 +102,11 @@ REFUSED = {
     "Decimal marks are mixed": "model;hours;failed\na;1.5;1\nb;2,5;0\n",
     "Row 3 has 4 fields": HEAD + "a,1,1\nb,1,5,0\nc,2,0\n",
     "quotation mark in row 2": HEAD + '"3.5 disk,1,1\nb,2,0\n"3.5 disk,3,1\nc,4,0\n',
-    "row 3, looks like a total": HEAD + "a,1,1\na Total,1,1\nb,2,0\n",
+    "Row 3 looks like a total": HEAD + "a,1,1\na Total,1,1\nb,2,0\n",
     "'#N/A' .* is not a value": HEAD + "a,1,#N/A\n",
     "choose a --sheet": workbook(north=ROWS, south=ROWS),
     "damaged or cut short": workbook(data=ROWS)[:2000],
-    "cannot be opened as Parquet": FLEET.to_parquet()[:500],
+    "cannot be read as Parquet": FLEET.to_parquet()[:500],
 }
 
 
@@ -122,7 +117,7 @@ def test_a_doubtful_file_is_refused_with_the_cause(read, cause):
 
 
 @pytest.mark.parametrize(
-    ("content", "options", "hours"),
+    ("content", "given", "hours"),
     [
         ("model;hours;failed\na;1.234;1\n", {"decimal": "comma"}, [1234]),
         ("model;hours;failed\na;1.234;1\n", {"decimal": "point"}, [1.234]),
@@ -134,8 +129,8 @@ def test_a_doubtful_file_is_refused_with_the_cause(read, cause):
     ],
     ids=range(7),
 )
-def test_an_option_settles_the_doubt(read, content, options, hours):
-    assert list(read(content, **COLUMNS, **options)["durations"]) == hours
+def test_an_option_settles_the_doubt(read, content, given, hours):
+    assert list(read(content, **COLUMNS, **given)["durations"]) == hours
 
 
 def test_another_code_page_is_noted_or_named(read):
@@ -151,7 +146,7 @@ def test_an_accent_far_down_the_file_decides_the_encoding(read):
 
 
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", 50)
+    monkeypatch.setattr(options, "MAX_BYTES", 50)
     with pytest.raises(ValueError, match="limit"):
         read(PLAIN, **COLUMNS)
 
@@ -166,90 +161,36 @@ def test_any_label_survives_quoting(labels, delimiter):
     assert list(table["model"]) == labels
 
 
-STARTS = pd.to_datetime(["2023-01-02", "2023-03-25", "2024-02-29"])
-ENDS = pd.to_datetime(["2023-02-01", None, "2024-03-01"])
-DAYS = [30, 647, 1]
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%Y%m%d", "%F %T"],
-)
-def test_every_spelling_of_dates_gives_the_same_ages(read, spelling):
-    text = pd.DataFrame({"start": STARTS, "end": ENDS}).to_csv(index=False, date_format=spelling)
-    fit = read(text, **DATED)
-    assert list(fit["durations"].dt.days) == DAYS
-    assert list(fit["event_observed"]) == [True, False, True]
-    assert fit["time_unit"] == "days"
-
-
-def test_stored_dates_give_the_same_ages(read):
-    frame, book = pd.DataFrame({"start": STARTS, "end": ENDS}), io.BytesIO()
-    frame.to_excel(book, index=False)
-    serials = frame.apply(lambda dates: (dates - pd.Timestamp("1899-12-30")).dt.days)
-    for content in (book.getvalue(), frame.to_parquet(), serials.to_csv(index=False)):
-        assert list(read(content, **DATED)["durations"].dt.days) == DAYS
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ("01/02/2024,03/04/2024", "day or the month first; pass --date-order"),
-        ("13/02/2024,02/14/2024", "two orders"),
-        ("2024-02-30,", "row 2, is not a date"),
-        ("March 2024,", "is not a date"),
-        ("2024-02-01,2024-01-01", "is before the start"),
-        ("2024-02-01,2025-01-01", "is after --as-of"),
-        (",2024-01-01", "needs a date"),
-    ],
-)
-def test_doubtful_dates_are_refused(read, rows, cause):
-    with pytest.raises(ValueError, match=cause):
-        read(f"start,end\n{rows}\n", **DATED)
-
-
-@pytest.mark.parametrize(("order", "days"), [("dmy", 2), ("mdy", 60)])
-def test_the_order_of_day_and_month_can_be_given(read, order, days):
-    fit = read("start,end\n01/02/2024,03/02/2024\n", **DATED, date_order=order)
-    assert list(fit["durations"].dt.days) == [days]
-
-
-def test_running_items_need_an_as_of_date(read):
-    with pytest.raises(ValueError, match="still running; pass --as-of"):
-        read("start,end\n2024-01-01,\n", start="start", end="end")
-
-
-def test_an_error_in_a_workbook_is_not_a_running_item(read):
-    with pytest.raises(ValueError, match="'#N/A'"):
-        read(workbook(data=[["start", "end"], [datetime(2024, 1, 1), "#N/A"]]), **DATED)
-
-
-def test_an_item_removed_without_failing_is_not_in_service(read):
-    text = "start,end,failed\n2024-01-01,2024-02-01,1\n2024-01-01,2024-03-01,0\n2024-01-01,,0\n"
-    assert list(read(text, **DATED, event="failed")["in_service"]) == [False, False, True]
-
-
-def test_a_dated_repair_log_keeps_units_without_a_repair(read):
-    text = "pump,start,fixed\na,2024-01-01,2024-01-11\na,2024-01-01,2024-01-31\nb,2024-12-01,\n"
-    fit = read(text, start="start", repair_date="fixed", unit=("pump",), as_of=DATED["as_of"])
-    assert list(fit["ages"].dt.days) == [10, 30, 30]
-    assert list(fit["failures"]) == [1, 1, 0]
-    assert list(fit["end"].dt.days) == [365, 365, 30]
-
-
-def test_a_machine_with_an_end_date_has_left_service(read):
-    text = "pump,start,fixed,end\nb,2024-01-01,2024-01-11,2024-02-01\n" + "a,2024-01-01,,\n" * 2
-    assert list(read(text, **DATED, repair_date="fixed", unit=("pump",))["in_service"]) == [0, 1]
-
-
-def test_an_unlabelled_sum_of_counts_is_refused(read):
-    text = "n,hours\n1,10\n2,20\n3,30\n4,40\n10,100\n"
-    with pytest.raises(ValueError, match="Row 6 is the sum"):
-        read(text, failures="n", exposure="hours")
-
-
 def test_a_formula_gets_numbers_and_levels(read):
     text = "Hours;Load kN;site\n1;1,5;01\n2;2,5;1\n"
-    data = read(text, duration="hours", formula="np.log(`load kn`) + C(SITE)")["data"]
+    data = read(text, duration="hours", all_failed=True, formula="np.log(`load kn`) + C(SITE)")[
+        "data"
+    ]
     np.testing.assert_array_equal(data["load kn"], [1.5, 2.5])
     assert list(data["SITE"]) == ["01", "1"]
+
+
+def test_covariates_have_the_types_that_they_would_in_python(read):
+    text = "t,lot,version,new,built\n1,10,1.1,TRUE,31/01/2020\n2,9,1.10,false,01/02/2020\n"
+    formula = "C(lot) + C(version) + new + built"
+    data = read(text, duration="t", all_failed=True, formula=formula)["data"]
+    assert data.to_dict("list") == {
+        "lot": [10, 9],
+        "version": ["1.1", "1.10"],
+        "new": [True, False],
+        "built": [pd.Timestamp("2020-01-31"), pd.Timestamp("2020-02-01")],
+    }
+
+
+@pytest.mark.parametrize("kind", [pa.binary(16), getattr(pa, "uuid", lambda: pa.binary(16))()])
+def test_parquet_uuids_are_labels(read, kind):
+    ids = [UUID(int=2**127 + n % 2) for n in range(3)]
+    models = pa.array([uuid.bytes for uuid in ids], pa.binary(16)).cast(kind)
+    table = pa.table({"model": models, "hours": [5, 6, 7], "failed": [True, False, True]})
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    assert list(read(file.getvalue(), **COLUMNS)["unit"]["model"]) == list(map(str, ids))
+
+
+def test_elapsed_time_may_pass_three_centuries(read):
+    fit = read("n,time\n1,4000000:30:00\n2,0:00:01.5\n", failures="n", exposure="time")
+    assert list(fit["exposure"].dt.total_seconds()) == [4_000_000.5 * 3600, 1.5]

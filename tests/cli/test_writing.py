@@ -7,7 +7,8 @@ import pytest
 from compound_survival.cli.writing import check_rows, table_bytes, write_files
 
 LABELS = ["=1+1", "@SUM(A1)", "+1+1", "<script>", "$x$", "007", "-40", "http://a.test", "Müller"]
-TABLE = pd.DataFrame({"estimate": [1 / 3e7 * i for i in range(9)]}, pd.Index(LABELS, name="=unit"))
+LABELS += ["<r>A&B</r>"]
+TABLE = pd.DataFrame({"estimate": [1 / 3e7 * i for i in range(10)]}, pd.Index(LABELS, name="=unit"))
 
 
 @pytest.mark.parametrize(("suffix", "sep"), [(".csv", ","), (".TSV", "\t")])
@@ -42,10 +43,15 @@ def test_only_a_workbook_has_a_limit_on_rows():
         check_rows(2_000_000, ".xlsx")
 
 
+def test_a_label_too_long_for_excel_is_not_cut_short():
+    with pytest.raises(ValueError, match="Row 7 of the results is too long"):
+        table_bytes(TABLE.rename({"007": "7" * 40_000}), ".xlsx")
+
+
 def test_one_failed_file_leaves_the_others_untouched(tmp_path):
     old = tmp_path / "old.csv"
     old.write_text("old")
-    with pytest.raises(ValueError, match=r"Cannot write .*new\.html"):
+    with pytest.raises(OSError, match=r"new\.html"):
         write_files({old: b"new", tmp_path / "missing" / "new.html": b"new"})
     assert old.read_text() == "old"
     assert list(tmp_path.iterdir()) == [old]

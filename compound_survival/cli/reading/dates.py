@@ -6,13 +6,23 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from compound_survival.cli.reading.table import Table, matches
+from compound_survival.arrays import Bools
+from compound_survival.cli.reading.table import TEXT, Origin, Table, matches
+from compound_survival.errors import Refusal
 
-_ISO = r"\d{4}-\d\d-\d\d([T ].*)?"
+_ISO = r"\d{4}-\d\d-\d\d([T ][\d:.]+)?|\d{8}T[\d.]+"
+_ZONED = (
+    r"(?P<clock>.*(?:\d:\d\d|T\d+)[\d:.]*(?: [ap]m)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)? ?"
+    r"(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?(?: UTC)?)"
+)
+_MONTH = r"\d{4}[/-]\d\d?|(\d\d?[./-]|\pL+[ -])\d{4}"
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m.%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y")
 _SERIAL = r"[1-6]\d{4}(\.\d+)?"
 _OVER_12 = r"(1[3-9]|[23]\d)"
-_PAIR = r"{}[./-]{}[./-]\d\d(\d\d)?( .*)?"
+_PAIR = r"{}[./-]{}[./-]\d\d(\d\d)?([ ,].*)?"
 _ANY = r"\d\d?"
 _PROOFS = {"dmy": _PAIR.format(_OVER_12, _ANY), "mdy": _PAIR.format(_ANY, _OVER_12)}
 _SAME_EITHER_WAY = "|".join(_PAIR.format(f"0?{n}", f"0?{n}") for n in range(1, 13))
@@ -20,8 +30,20 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 _NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
 
 
-def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[str, pd.Series]:
-    """Columns as timestamps, in UTC where they give a zone. Blank cells are missing.
+def looks_dated(text: pd.Series) -> Bools:
+    """Which cells are dates with a full year, and so no version or part number."""
+    day, month = r"[0-3]?\d", r"([0-3]?\d|\pL{3,9})"
+    ends = rf"({day}[ ./-]{month}|{month}[ ./-]{day},?)[ ./-](19|20)\d\d"
+    return matches(text, rf"((19|20)\d\d[/-][01]\d[/-]{day}|{ends})([T ,].*)?")
+
+
+def in_utc(dates: pd.DataFrame) -> pd.Series:
+    """A column of `read_dates` on one clock. A time without a zone is taken as it stands."""
+    return dates["clock"] - dates["zone"].fillna(pd.Timedelta(0).as_unit("us"))
+
+
+def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[str, pd.DataFrame]:
+    """Each column's `clock` times as written, and their `zone`, an offset from UTC, where given.
 
     The columns share one order of day and month: the one given, or the one that some date proves.
     """
@@ -30,14 +52,16 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[st
     read = {}
     for name, text in texts.items():
         codes, distinct = pd.factorize(text)
-        dates = _parse(pd.Series(distinct), order)
-        read[name] = pd.Series(dates.array.take(codes, allow_fill=True), text.index, name=text.name)
-        unread = np.asarray(read[name].isna() & text.notna())
+        dates = _parse(pd.Series(distinct), order).reindex(codes).set_axis(text.index)
+        unread = np.asarray(dates["clock"].isna() & text.notna())
         # Parsing stops at the first bad date, so later ones may be sound.
         table.refuse(text, unread & (unread.cumsum() == 1), "is not a date such as 2024-01-31")
-        _refuse_half_converted(table, text, read[name][table.is_stored(name)])
+        _refuse_half_converted(table, text, dates["clock"][table.comes_from(name, Origin.STORED)])
         if matches(text, _SERIAL).any():
             table.notes.append(f"Read {text.name!r} as Excel's day numbers (45292 is 2024-01-01).")
+        if matches(text, _MONTH).any():
+            table.notes.append(f"Read a month in {text.name!r} as its first day.")
+        read[name] = dates
     return read
 
 
@@ -49,30 +73,45 @@ def _order(table: Table, texts: Sequence[pd.Series]) -> str:
         if (rows := matches(text, pattern)).any()
     }
     if len(proofs) > 1:
-        raise ValueError(
-            f"Dates are in two orders: {proofs['dmy']}, but {proofs['mdy']}; write them one way."
-        )
+        problem = f"Dates are in two orders: {proofs['dmy']}, but {proofs['mdy']}"
+        raise Refusal(problem, "write them one way")
     for text in () if proofs else texts:
         doubtful = matches(text, _PAIR.format(_ANY, _ANY)) & ~matches(text, _SAME_EITHER_WAY)
-        remedy = "pass --date-order dmy or --date-order mdy"
+        remedy = "pass $date_order dmy or $date_order mdy"
         table.refuse(text, doubtful, "could have the day or the month first", remedy)
     return next(iter(proofs), "dmy")
 
 
-def _parse(text: pd.Series, order: str) -> pd.Series:
+def _parse(text: pd.Series, order: str) -> pd.DataFrame:
     """Distinct dates in order of appearance, up to the first that cannot be read."""
-    iso, serial = matches(text, _ISO), matches(text, _SERIAL)
+    # Given several dates at once, pandas carries one's zone over to the next that has none.
+    zoned = text[matches(text, _ZONED)].str.extract(f"(?i)^{_ZONED}$")
+    hours, minutes = (zoned[part].replace("", "0").astype(int) for part in ("hours", "minutes"))
+    zone = pd.to_timedelta((60 * hours + minutes) * np.where(zoned["sign"] == "-", -1, 1), "min")
+    text = zoned["clock"].reindex(text.index).fillna(text)
+    spaced = pc.replace_substring_regex(pa.array(text), r"(,| at) *(\d\d?:)", r" \2")
+    text = pd.Series(spaced, dtype=TEXT)
+    iso, serial, month = (matches(text, pattern) for pattern in (_ISO, _SERIAL, _MONTH))
     text = text.astype(object)
     dates = pd.Series(pd.NaT, text.index, "datetime64[ns]")
-    stamps = pd.to_datetime(text[iso], format="ISO8601", utc=True, errors="coerce")
-    dates[iso] = stamps.dt.tz_localize(None)
+    dates[iso] = _instants(text[iso], "ISO8601")
     dates[serial] = pd.to_datetime(text[serial].astype(float), unit="D", origin="1899-12-30")
+    for monthly in _MONTHS:
+        rest = text[month & dates.isna()]
+        dates[rest.index] = _instants(rest, monthly)
     rest, formats = text[dates.isna()], _formats(order)
     while len(rest) and (spelling := _first_to_fit(rest.iloc[0], formats)):
         formats.remove(spelling)
-        dates[rest.index] = pd.to_datetime(rest, format=spelling, errors="coerce")
+        dates[rest.index] = _instants(rest, spelling)
         rest = text[dates.isna()]
-    return dates
+    # Ages in nanoseconds would overflow at 292 years.
+    return pd.DataFrame({"clock": dates.dt.as_unit("us"), "zone": zone.dt.as_unit("us")})
+
+
+def _instants(text: pd.Series, spelling: str) -> pd.Series:
+    """Missing where the spelling does not fit, and for a stand-in such as 9999-12-31."""
+    dates = pd.to_datetime(text, format=spelling, errors="coerce")
+    return dates.where(dates.dt.year.between(1700, 2200))
 
 
 def _formats(order: str) -> list[str]:

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import chardet
-import clevercsv
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compound_survival.cli.reading.header import HEADER_ROWS, find_header
+from compound_survival.cli.reading.header import HEADER_ROWS, closeness, find_header
 from compound_survival.cli.reading.table import TEXT, Table, from_columns
+from compound_survival.errors import Refusal
 
 # A table has too few letters to tell one code page from another, so the others must be named.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_DIALECT_CHARACTERS = 20_000
+_DELIMITERS = ",;\t|"
 _BATCH = 500
 
 
@@ -27,20 +28,20 @@ def read_delimited(
     found = encoding or _encoding(raw)
     lines = io.TextIOWrapper(io.BytesIO(raw), found)
     try:
-        sample = [lines.readline().removeprefix("\ufeff"), *lines.readlines(_DIALECT_CHARACTERS)]
-        delimiter = delimiter or _delimiter("".join(sample))
+        sample = [lines.readline().removeprefix("\ufeff"), *islice(lines, HEADER_ROWS)]
+        delimiter = delimiter or _delimiter(sample, wanted)
         records = _records(chain(sample, lines), delimiter)
         head = list(islice(records, HEADER_ROWS))
-        position = find_header(head, wanted, " If that is several columns, name the --delimiter.")
+        position = find_header(head, wanted, "if that is several columns, name the $delimiter")
         rows = _collect(chain(head[position + 1 :], records))
     except UnicodeError:
-        raise ValueError(f"The file is not {found} text; name its --encoding.") from None
+        raise Refusal(f"The file is not {found} text", "name its $encoding") from None
     header, first = head[position], position + 2
     _refuse_extra_fields(rows, len(header), first, delimiter)
     columns = [
         pc.list_slice(rows, i, i + 1, return_fixed_size_list=True) for i in range(len(header))
     ]
-    cells = from_columns(map(pc.list_flatten, columns), header, first)
+    cells = from_columns(map(pc.list_flatten, columns), header, pd.RangeIndex(len(rows)) + first)
     table = Table(cells, comma_separated=delimiter == ",")
     if not encoding and "1252" in found and not raw.isascii():
         table.notes.append("Read as Windows-1252; if names look wrong, name the --encoding.")
@@ -50,13 +51,21 @@ def read_delimited(
 def _encoding(raw: bytes) -> str:
     guess = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)
     if guess["encoding"] is None:
-        raise ValueError("The file is not CSV, TSV, Excel or Parquet.")
+        raise Refusal("The file is not CSV, TSV, Excel, OpenDocument or Parquet")
     return guess["encoding"]
 
 
-def _delimiter(sample: str) -> str:
-    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=",;\t|")
-    return (dialect and dialect.delimiter) or ","
+def _delimiter(lines: Sequence[str], wanted: Sequence[str]) -> str:
+    """The one that sets the wanted names apart, whatever else the header and the rows hold."""
+
+    def names_found(delimiter: str) -> tuple[int, int]:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            return closeness(list(rows), wanted)
+        except csv.Error:
+            return 0, 0
+
+    return max(_DELIMITERS, key=names_found)
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -68,9 +77,9 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
             yield record
             done += 1
     except csv.Error:
-        raise ValueError(
-            f"A quotation mark in row {done + 1} is not closed where its field ends; close it, "
-            "and double any quotation mark inside a field."
+        raise Refusal(
+            f"A quotation mark in row {done + 1} is not closed where its field ends",
+            "close it, and double any quotation mark inside a field",
         ) from None
 
 
@@ -94,8 +103,7 @@ def _refuse_extra_fields(rows: pa.Array, width: int, first: int, delimiter: str)
     used = filled(rows)
     usual = max(width, lengths[used].min(initial=lengths.max()))
     if (bad := filled(pc.list_slice(rows, width)) | (used & (lengths > usual))).any():
-        raise ValueError(
-            f"Row {first + bad.argmax()} has {lengths[bad][0]} fields where the header has "
-            f"{width}; put quotation marks around any value that holds {delimiter!r}, or name the "
-            "--delimiter."
+        raise Refusal(
+            f"Row {first + bad.argmax()} has {lengths[bad][0]} fields where the header has {width}",
+            f"put quotation marks around a value that holds {delimiter!r}, or name the $delimiter",
         )

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools
-from compound_survival.cli.reading.table import TEXT, Table, matches
+from compound_survival.cli.reading.table import TEXT, Origin, Table, matches
+from compound_survival.errors import Refusal
 
-_ELAPSED = r"\d+:[0-5]\d:[0-5]\d(\.\d+)?"
+_ELAPSED = r"\d{1,9}:[0-5]\d:[0-5]\d(\.\d+)?"
 
 
 def _spelling(point: str, group: str) -> str:
@@ -21,40 +22,37 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
 def looks_numeric(text: pd.Series) -> Bools:
-    """Which cells are numbers, with either decimal mark."""
-    return matches(text, "|".join(_SPELLINGS.values()))
+    """Which cells are numbers, with either decimal mark, or times such as 12:30:00."""
+    return matches(text, "|".join([*_SPELLINGS.values(), _ELAPSED]))
 
 
 def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> dict[str, pd.Series]:
-    """Columns as floats, or as timedeltas if they hold h:mm:ss. Blank cells are missing.
+    """Columns as floats, or as timedeltas if they hold h:mm:ss. Any other cell is missing.
 
     The columns share one decimal mark: the one given, or else the one that some value proves.
     """
     read = {name: table[name] for name in names}
     texts = {}
     for name, column in read.items():
+        if column.dtype.kind == "m":
+            continue
         if column.dtype != TEXT:
-            read[name] = column if column.dtype.kind == "m" else column.astype(float)
+            read[name] = _floats(table.text(name)) if column.dtype.kind == "O" else _floats(column)
         elif matches(column.dropna().iloc[:1], _ELAPSED).any():
-            table.refuse(column, _filled(column) & ~matches(column, _ELAPSED), "is not h:mm:ss")
-            read[name] = pd.to_timedelta(column.astype(object))
+            read[name] = _elapsed(column.where(matches(column, _ELAPSED)))
         else:
             texts[name] = column
     # Where each decimal mark can read the cells that someone typed.
-    typed = {name: _filled(text) & ~table.is_stored(name) for name, text in texts.items()}
     fits = {n: {m: matches(t, s) for m, s in _SPELLINGS.items()} for n, t in texts.items()}
-    for name, text in texts.items():
-        readable = fits[name]["."] | fits[name][","]
-        table.refuse(text, _filled(text) & ~readable, "is not a number")
+    numeric = {name: fit["."] | fit[","] for name, fit in fits.items()}
+    typed = {name: numeric[name] & ~table.comes_from(name, Origin.STORED) for name in texts}
     mark = decimal or _decimal_mark(table, texts, typed, fits)
+    group = "," if mark == "." else "."
     for name, text in texts.items():
         table.refuse(text, typed[name] & ~fits[name][mark], "does not fit --decimal")
-        read[name] = _floats(text, typed[name], mark)
+        plain = text.str.replace(f"[{group} '’+]", "", regex=True).str.replace(",", ".")
+        read[name] = _floats(plain.where(typed[name], text).where(numeric[name]))
     return read
-
-
-def _filled(text: pd.Series) -> Bools:
-    return np.asarray(text.notna())
 
 
 def _decimal_mark(
@@ -70,20 +68,24 @@ def _decimal_mark(
         if (only := typed[name] & ~fits[name][other]).any()
     }
     if len(proofs) > 1:
-        raise ValueError(
-            f"Decimal marks are mixed: {proofs['.']}, but {proofs[',']}; write them one way."
-        )
+        problem = f"Decimal marks are mixed: {proofs['.']}, but {proofs[',']}"
+        raise Refusal(problem, "write them one way")
     if proofs:
         return next(iter(proofs))
     for name, text in texts.items():
         doubtful = typed[name] & matches(text, ".*,.*" if table.comma_separated else ".*[.,].*")
         problem = "could have decimals or thousands"
-        table.refuse(text, doubtful, problem, "pass --decimal point or --decimal comma")
+        table.refuse(text, doubtful, problem, "pass $decimal point or $decimal comma")
     return "."
 
 
-def _floats(text: pd.Series, typed: Bools, mark: str) -> pd.Series:
-    group = "," if mark == "." else "."
-    plain = text.str.replace(f"[{group} '’+]", "", regex=True).str.replace(",", ".", regex=False)
-    values = plain.where(typed, text).astype("float64[pyarrow]")
-    return pd.Series(values.to_numpy(float, na_value=np.nan), text.index, name=text.name)
+def _floats(column: pd.Series) -> pd.Series:
+    column = column.astype("float64[pyarrow]") if column.dtype == TEXT else column
+    return pd.Series(column.to_numpy(float, na_value=np.nan), column.index, name=column.name)
+
+
+def _elapsed(text: pd.Series) -> pd.Series:
+    """In microseconds, since a fleet's total hours can pass the 292 years that nanoseconds hold."""
+    parts = text.str.extract(r"(?P<h>\d+):(?P<m>\d+):(?P<s>.+)").apply(_floats)
+    ticks = np.rint(parts.to_numpy() @ [3600e6, 60e6, 1e6])
+    return pd.Series(ticks.astype("m8[us]"), text.index, name=text.name)

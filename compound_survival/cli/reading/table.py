@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntFlag, auto
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compound_survival.arrays import Bools
+from compound_survival.arrays import Bools, Ints
+from compound_survival.errors import Refusal
 from compound_survival.sample.columns import listing
 
 TEXT = pd.ArrowDtype(pa.large_string())
@@ -41,6 +43,15 @@ def _tidy(cells: pd.Series) -> pd.Series:
     return pd.Series(text, cells.index, TEXT, cells.name)
 
 
+class Origin(IntFlag):
+    """Where the text of a workbook's cell came from."""
+
+    STORED = auto()  # A number or a date, so that its spelling is not in doubt.
+    ROW_ABOVE = auto()  # A merged range.
+    COLUMN_BEFORE = auto()
+    UNCALCULATED = auto()  # A formula without a result.
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The rows of a file.
@@ -49,8 +60,8 @@ class Table:
     ----------
     cells
         Text, except where the format types its columns.
-    stored
-        Which cells a workbook holds as numbers or dates, so that their text is not in doubt.
+    origins
+        For a workbook, each cell's `Origin`.
     comma_separated
         Whether commas part the fields, which makes a point a decimal point.
     notes
@@ -58,7 +69,7 @@ class Table:
     """
 
     cells: pd.DataFrame
-    stored: pd.DataFrame | None = None
+    origins: Ints | None = None
     comma_separated: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -67,12 +78,20 @@ class Table:
         found = [i for i, title in enumerate(header) if name_key(title) == name_key(name)]
         found = [i for i in found if header[i] == name] or found
         if len(found) > 1:
-            raise ValueError(f"{len(found)} columns are named {name!r}; rename all but one.")
+            raise Refusal(f"{len(found)} columns are named {name!r}", "rename all but one")
         return found[0]
+
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.cells.columns)
 
     def __getitem__(self, name: str) -> pd.Series:
         """A column by its name in any case, with blank cells missing."""
         column = self.cells.iloc[:, self._position(name)]
+        remedy = "open the workbook in a spreadsheet program, recalculate it and save it"
+        uncalculated = self.comes_from(name, Origin.UNCALCULATED)
+        self.refuse(column, uncalculated, "is a formula that was never calculated", remedy)
+        spanning = self.comes_from(name, Origin.COLUMN_BEFORE)
+        self.refuse(column, spanning, "is merged with the column before")
         return _tidy(column) if column.dtype == TEXT else column
 
     def text(self, name: str) -> pd.Series:
@@ -83,18 +102,18 @@ class Table:
         text = pa.array(column, from_pandas=True).cast(pa.large_string())
         return pd.Series(text, column.index, TEXT, column.name)
 
-    def is_stored(self, name: str) -> Bools:
-        """Which cells of a column a workbook holds as numbers or dates."""
-        if self.stored is None:
+    def comes_from(self, name: str, origin: Origin) -> Bools:
+        """Which cells of a column have an origin."""
+        if self.origins is None:
             return np.zeros(len(self.cells), dtype=bool)
-        return np.asarray(self.stored.iloc[:, self._position(name)])
+        return np.asarray(self.origins[:, self._position(name)] & origin, bool)
 
     def without(self, rows: Bools) -> Self:
         """The table less some rows."""
         if not rows.any():
             return self
-        stored = None if self.stored is None else self.stored[~rows]
-        return replace(self, cells=self.cells[~rows], stored=stored)
+        origins = None if self.origins is None else self.origins[~rows]
+        return replace(self, cells=self.cells[~rows], origins=origins)
 
     def blank_rows(self) -> Bools:
         """Which rows hold nothing."""
@@ -116,9 +135,9 @@ class Table:
             return
         first, others = column.index[bad][0], column.index[bad][1:]
         also = f" (also row{'s' * (len(others) > 1)} {listing(others)})"
-        remedy = remedy or f"correct it, or leave it out with --skip {first}"
+        remedy = remedy or f"correct it, or leave it out with $skip {first}"
         cell, also = self.cite(column, bad), also if len(others) else ""
-        raise ValueError(f"{cell[0].upper()}{cell[1:]}, {problem}{also}; {remedy}.")
+        raise Refusal(f"{cell[0].upper()}{cell[1:]}, {problem}{also}", remedy)
 
 
 def _shown(value: Any) -> str:
@@ -126,8 +145,7 @@ def _shown(value: Any) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def from_columns(columns: Iterable[Any], header: Sequence[str], first: int) -> pd.DataFrame:
-    """Cells from columns of text, whose first row has a given number in the file."""
+def from_columns(columns: Iterable[Any], header: Sequence[str], rows: pd.Index) -> pd.DataFrame:
+    """Cells from columns of text, their names and the rows' numbers in the file."""
     cells = pd.DataFrame({i: pd.array(column, TEXT) for i, column in enumerate(columns)})
-    cells.index += first
-    return cells.set_axis([name.strip() for name in header], axis=1)
+    return cells.set_axis(rows).set_axis([name.strip() for name in header], axis=1)

@@ -1,39 +1,112 @@
-"""Keep a spreadsheet's totals from passing for a unit."""
+"""Keep a spreadsheet's totals from passing for a unit, without losing a real row."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from compound_survival.arrays import Bools, Floats
 from compound_survival.cli.reading.table import TEXT, Table, matches
+from compound_survival.errors import Refusal
 
-_TOTAL = r"\s*((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|average)\s*:?\s*"
+_TOTAL = r"\s*((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt)\s*:?\s*"
 _SUBTOTAL = rf"{_TOTAL}|.* total"
-_REMEDY = "leave it out with --skip {}, or pass --keep-totals if it is data"
+# These words name real things too, so they count only where the numbers agree.
+_WHOLE = r".*\b(all|overall|both|combined|fleet|totals?)\b.*"
+_MEAN = r"\s*(average|avg|mean)\W*"
+_ROUNDING = 2e-3  # A total and its parts may each be rounded to three figures.
+# Three rows of round numbers, such as 10, 20 and 30, often add up by chance. It is rare from this
+# many rows on, or where the numbers are fine enough to have missed in this many ways.
+_MANY_ROWS, _MANY_WAYS = 5, 20
 
 
-def without_totals(table: Table, units: Sequence[str]) -> Table:
-    """Drop a last row that is labelled as a total, and refuse such rows elsewhere."""
-    columns = [column for _, column in table.cells.items() if column.dtype == TEXT]
-    for column in columns:
-        if matches(column.iloc[-1:], _TOTAL)[0] and (rows := matches(column, _TOTAL)).sum() == 1:
-            table.notes.append(
-                f"Left out row {column.index[-1]} as a total; --keep-totals keeps it."
-            )
-            return without_totals(table.without(rows), units) if len(rows) > 1 else table
-    for column in [*columns[:1], *map(table.text, units)]:
-        rows = matches(column, _SUBTOTAL)
-        remedy = _REMEDY.format(column.index[np.argmax(rows)])
-        table.refuse(column, rows, "looks like a total", remedy)
-    return table
+def find_totals(
+    table: Table, units: Sequence[str], amounts: Sequence[pd.Series], dated: Bools | bool
+) -> Bools:
+    """The rows that both say they are a total and add up. Where only one holds, refuse.
+
+    `amounts` are the columns that a total would add up. A `dated` row is never left out.
+    """
+    labels = [_first_filled(table), *map(table.text, units)]
+
+    def labelled(pattern: str) -> Bools:
+        return np.asarray(np.any([matches(label, pattern) for label in labels], axis=0))
+
+    def refuse(bad: Bools, problem: str) -> None:
+        if bad.any():
+            rows = table.cells.index[bad]
+            skip = ",".join(map(str, rows[:50]))
+            remedy = f"leave it out with $skip {skip}, or pass $keep_totals if it is data"
+            raise Refusal(f"Row {rows[0]} {problem}", remedy)
+
+    columns = [a.dt.total_seconds() if a.dtype.kind == "m" else a for a in amounts]
+    values = np.reshape(columns, (len(amounts), len(table.cells))).T
+    named = labelled(_SUBTOTAL)
+    parts = np.nansum(values[~named], axis=0)
+    totals = named & np.logical_not(dated) & (np.isnan(values) | _close(values, parts)).all(axis=1)
+    refuse(named & (named.all() | ~totals), "looks like a total")
+    if amounts and np.count_nonzero(~totals) > 2:
+        values, sums = np.nan_to_num(values[~totals]), np.zeros_like(totals)
+        sums[~totals] = _sums(values)
+        if sums.any() and (_rare_by_chance(values) or labelled(_WHOLE)[sums].all()):
+            refuse(sums, "is the sum of other rows")
+        if np.count_nonzero(mean := labelled(_MEAN)) == 1:
+            # The mean of counts may be shown as a whole number.
+            near = np.allclose(values[mean[~totals]], values.mean(axis=0), _ROUNDING, 0.5)
+            refuse(mean & near, "is the average of the other rows")
+    for row in table.cells.index[totals]:
+        table.notes.append(f"Left out row {row} as a total; --keep-totals keeps it.")
+    return np.asarray(totals)
 
 
-def refuse_sum(table: Table, amounts: Sequence[pd.Series]) -> None:
-    """Refuse a last row without a label whose amounts all add up those above it."""
-    for column in amounts:
-        values = column.to_numpy(dtype=float)
-        # Among a few small counts, the last is the sum of the others by chance.
-        if np.count_nonzero(values) < 5 or not np.isclose(values[-1], values[:-1].sum(), 1e-4, 0):
-            return
-    row = table.cells.index[-1]
-    raise ValueError(f"Row {row} is the sum of those above it; {_REMEDY.format(row)}.")
+def _first_filled(table: Table) -> pd.Series:
+    """Each row's first text, which is where a total has its label."""
+    first = pd.Series(None, table.cells.index, TEXT)
+    for _, column in table.cells.items():
+        if column.dtype == TEXT and first.hasnans:
+            first = first.fillna(column.mask(matches(column, r"\s*")))
+    return first
+
+
+def _close(values: Floats, target: Floats) -> Bools:
+    return np.asarray(np.abs(values - target) <= _ROUNDING * target)
+
+
+def _sums(values: Floats) -> Bools:
+    """The rows that add up all the others, or that divide the table into blocks and their sums."""
+    top = values.max(axis=0)
+    # A grand total may stand both above and below.
+    grand = np.asarray((values == top).all(axis=1))
+    grand &= np.count_nonzero(grand) <= 2
+    rest = values[~grand].sum(axis=0)
+    if grand.any() and _close(top, rest).all():
+        return grand
+    grand &= _close(2 * top, rest).all()
+    for rows in (np.flatnonzero(~grand), np.flatnonzero(~grand)[::-1]):
+        if ends := _ends_of_blocks(values[rows], top):
+            grand[rows[ends]] = True
+            return grand
+    return np.zeros_like(grand)
+
+
+def _ends_of_blocks(values: Floats, top: Floats) -> list[int]:
+    """The rows that sum those since the last such row, if the table is made of such blocks."""
+    ends, block = [], np.zeros_like(top)
+    for i, row in enumerate(values):
+        if block.any() and _close(row, block).all():
+            ends.append(i)
+            block[:] = 0
+        else:
+            block += row
+        # Ordinary rows soon pass any sum in the table, and rows that repeat are not sums.
+        if (block > top * (1 + _ROUNDING)).any() or 2 * len(ends) > max(i, 2 * _MANY_ROWS):
+            return []
+    return ends if not block.any() and 2 * len(ends) < len(values) else []
+
+
+def _rare_by_chance(values: Floats) -> bool:
+    if np.count_nonzero(values.any(axis=1)) >= _MANY_ROWS:
+        return True
+    whole = np.rint(np.clip(values, 0, 1e12) * 1e6).astype(np.int64)
+    ways = whole.max(axis=0) / np.maximum(np.gcd.reduce(whole), 1)
+    return bool(np.maximum(ways, 1).prod() >= _MANY_WAYS)
