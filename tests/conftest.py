@@ -11,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+REFERENCE = Path(__file__).parent / "reference"
 
 
 def _shared(path):
@@ -27,3 +28,13 @@ def reference():
 @pytest.fixture(scope="session")
 def public():
     return lambda name: pd.read_csv(_shared(f"public/{name}.csv"))
+
+
+@pytest.fixture(scope="session")
+def r_values():
+    return lambda name: json.loads((REFERENCE / f"{name}.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def r_table():
+    return lambda name: pd.read_csv(REFERENCE / f"{name}.csv")
