@@ -7,6 +7,9 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from compound_survival.results import Results
 
+# The fitter supplies the first two itself, and its model makes no use of the others.
+_HIDDEN = ("negative", "fitted", "groups", "rounding")
+
 
 class Fitter(Protocol):
     """What holds results."""
@@ -54,8 +57,7 @@ def arguments_of(
     reader: Callable[P, object],
 ) -> Callable[[Callable[..., F]], Callable[Concatenate[F, P], F]]:
     """Give a method a reader's arguments before its own. It receives them all, by name."""
-    # The family, and not the user, says whether durations may be negative.
-    theirs = [p for p in inspect.signature(reader).parameters.values() if p.name != "negative"]
+    theirs = [p for p in inspect.signature(reader).parameters.values() if p.name not in _HIDDEN]
 
     def decorate(fit: Callable[..., F]) -> Callable[Concatenate[F, P], F]:
         @wraps(fit)

@@ -87,7 +87,10 @@ class CompoundFitter:
         data
             The table whose columns the other arguments name.
         unit
-            Rows with the same label share a parameter. By default each row is a unit.
+            Rows with the same label share a parameter. By default each item is a unit.
+        item
+            Rows with the same label are one physical item, whose latest row says whether it is in
+            service. In `update`, a known item's new rows continue or supersede its earlier ones.
         entry
             The age at which observation began.
         weights
@@ -103,7 +106,7 @@ class CompoundFitter:
         entry_type
             ``"selected"`` if only units that survived to entry are in the data, or ``"window"``
             if entry only opened the window on a row. The default is ``"selected"`` where every
-            unit has one row.
+            unit has one row or, given `item`, is one item that fails at most once.
         failure_value
             The value of `event_observed` that means a failure, where that is not plain.
         time_unit
@@ -185,6 +188,7 @@ class CompoundFitter:
         *,
         data: pd.DataFrame | None = None,
         unit: Column = None,
+        item: Column = None,
         entry: Column = None,
         weights: Column = None,
         strata: Column = None,

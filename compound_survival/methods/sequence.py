@@ -12,7 +12,7 @@ from compound_survival.errors import Refusal
 from compound_survival.families import Exponential, Family, HazardFamily
 from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.methods.separately import predict_separately
-from compound_survival.sample import Design, Sample
+from compound_survival.sample import Sample
 from compound_survival.sample.covariates import RedundantTermsError
 from compound_survival.sample.stream import Stream
 
@@ -84,6 +84,11 @@ class Sequence(Generic[F]):
 
     def caught_up(self) -> Self:
         """The sequence with the estimates that the stream's new rows call for."""
+        if self.stream.revised:
+            stream = replace(self.stream, revised=False)
+            return replace(
+                self, stream=stream, done=0, table=pd.DataFrame(), stage=Stage()
+            ).caught_up()
         whole, done = self.stream.sample, self.done
         prepared = self.family.prepare(whole) if whole.time.any() else whole
         latest = np.zeros(whole.n_units, dtype=int)
@@ -118,7 +123,7 @@ class Sequence(Generic[F]):
     def _fit_stage(self, size: int) -> Stage:
         try:
             return Stage(size, self.fit(self.stream.head(size)))
-        except ValueError as error:
+        except Refusal as error:
             if isinstance(error, RedundantTermsError) or _is_thin(self.stream.sample, size):
                 return Stage(size, refusal=str(error))
             raise
@@ -130,7 +135,7 @@ class Sequence(Generic[F]):
         if len(own := units[latest[units] == size]):
             tables.append(fit.table(fit.data, rule.columns(self.alpha)).iloc[own].set_axis(own))
         if len(later := units[latest[units] > size]):
-            sample, later = self._new_units(later, size, fit.data.design)
+            sample, later = self._new_units(later, fit.data)
             if len(later):
                 columns = predict_separately(rule, sample, self.alpha)
                 tables.append(fit.table(sample, columns).set_axis(later))
@@ -141,9 +146,10 @@ class Sequence(Generic[F]):
         tables = [t.astype(dict.fromkeys(t.select_dtypes(bool), "boolean")) for t in tables]
         return [table.assign(**notes, fitted_rows=size) for table in tables]
 
-    def _new_units(self, units: Ints, size: int, design: Design | None) -> tuple[Sample, Ints]:
+    def _new_units(self, units: Ints, fitted: Sample) -> tuple[Sample, Ints]:
         """The units' rows in a stage's terms, but for units with no data or a new level."""
-        stream, whole = self.stream, self.stream.sample
+        stream, size, design = self.stream, len(fitted), fitted.design
+        whole = stream.sample.in_levels(fitted.levels)
         units = units[whole.by_unit(1.0)[units] > 0]
         rows = np.flatnonzero(np.isin(whole.unit_codes, units))
         if design is not None:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import Floats, Ints
 from compound_survival.errors import Refusal
 from compound_survival.product_limit.risk import RiskTable
-from compound_survival.sample import Lifetimes, Roster, Sample
+from compound_survival.sample import Roster, Sample
+from compound_survival.sample.ties import ROUND_OFF, tie_ages
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
@@ -33,45 +35,58 @@ class Cut:
         """The failures that came within each horizon."""
         order = np.argsort(self.waits)
         totals = np.append(0.0, np.cumsum(self.failures[order]))
-        return totals[np.searchsorted(self.waits[order], horizons, side="right")]
+        return totals[np.searchsorted(self.waits[order], horizons * (1 + ROUND_OFF), side="right")]
 
 
 def cut_sample(sample: Sample, age: float | None, back: float | None, end: Floats | None) -> Cut:
     """Cut every row at an `age`, or a time `back` from the `end` of its observation."""
     if sample.time.min() < 0:
         raise Refusal("A backtest follows items from age zero, and some durations are negative")
-    end = _ends(sample) if end is None else end
+    item = sample.item_codes
+    end = _ends(sample) if end is None else _of_item(item, end, "max")
     cut = np.full(len(sample), age) if back is None else end - back
-    start = np.zeros(len(sample)) if sample.entry is None else sample.entry
-    kept = np.flatnonzero((start < cut) | (sample.time <= cut) & (cut > 0))
-    running = (sample.time > cut) & (start <= cut) & (cut > 0)
-    running |= (sample.time == cut) & (end > cut) & (sample.recurrent | ~sample.failed)
+    start, time, cut, end = tie_ages(sample.starts, sample.time, cut, end)
+    kept = np.flatnonzero((start < cut) | (time <= cut) & (cut > 0))
     if not len(kept):
         raise Refusal("The cut leaves no data to fit", "choose a later one")
-    events = sample.events * (sample.time <= cut)
-    earlier = replace(sample, time=np.minimum(sample.time, cut), events=events).take(kept)
-    items = earlier.recast(Lifetimes).in_service(running[kept])
-    waiting = np.zeros(len(sample), dtype=bool)
-    waiting[kept[items.row]] = True
-    if sample.continued.any():
-        # Later rows of an item that was in service are its later life.
-        watched = np.bincount(sample.unit_codes, waiting, sample.n_units) > 0
-        waiting |= watched[sample.unit_codes] & sample.continuing & (cut > 0)
-    later = waiting & (sample.time > cut)
+    entry = None if sample.entry is None else start
+    events = sample.events * (time <= cut)
+    earlier = replace(sample, time=np.minimum(time, cut), entry=entry, events=events)
+    earlier = replace(earlier, item=item if sample.continued.any() else None).take(kept)
+    goes_on = sample.recurrent | sample.continued | ~sample.failed
+    running = (cut > 0) & ((time > cut) | (time == cut) & (end > cut) & goes_on)
+    items = earlier.as_items(earlier.time).take(
+        running[kept] & ~earlier.continued & (earlier.weights > 0)
+    )
+    later = np.flatnonzero(np.isin(item, item[kept[items.row]]) & (time > cut) & sample.failed)
+    if not sample.recurrent:  # The forecast loses an item at its first failure.
+        later = later[time[later] == _of_item(item[later], time[later], "min")]
     roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], 1e300)))
-    return Cut(earlier, roster, (sample.time - cut)[later], (sample.events * sample.weights)[later])
+    return Cut(earlier, roster, (time - cut)[later], (sample.events * sample.weights)[later])
+
+
+def _of_item(item: Ints, values: Floats, statistic: str) -> Floats:
+    """The least or greatest value of each row's item."""
+    return np.asarray(pd.Series(values).groupby(item).transform(statistic))
 
 
 def _ends(sample: Sample) -> Floats:
-    """The age at which each row's observation was to end.
+    """The age at which the observation of each row's item was to end."""
+    if (ends := sample.ends()) is not None:
+        return ends
+    item, last = sample.item_codes, ~sample.continued
+    entry = None if sample.entry is None else _of_item(item, sample.entry, "min")
+    ends = np.zeros(len(sample))
+    ends[last] = _impute_ends(replace(sample, entry=entry).take(last).tied)
+    return _of_item(item, ends, "max")
+
+
+def _impute_ends(sample: Sample) -> Floats:
+    """The ends of observation of items with one row each.
 
     A failure hides that age. Ignoring this would credit failed items with longer watches than the
     others, so each gets an evenly spread draw from the censoring ages beyond its own.
     """
-    if (ends := sample.ends()) is not None:
-        return ends
-    if sample.continued.any():
-        raise Refusal("Start/stop rows do not show when each item's observation ends", "pass $end")
     censoring = RiskTable.of(replace(sample, events=1 - sample.events))
     failed = np.flatnonzero(sample.failed)
     failed = failed[np.argsort(sample.time[failed], kind="stable")]

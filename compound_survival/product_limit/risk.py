@@ -56,6 +56,7 @@ class RiskTable:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         """Tabulate lifetimes. At a tie, failures come before censorings, and then entries."""
+        sample = sample.tied
         order = np.argsort(sample.time)
         time, weight = sample.time[order], sample.weights[order]
         failed = sample.failed[order] & (weight > 0)

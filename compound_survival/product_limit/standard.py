@@ -95,7 +95,7 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
         CensoringType.set_censoring_type(self, CensoringType.RIGHT)
         self._label = next(name for name in (label, self._label, "KM_estimate") if name is not None)
         self._estimation_method = self._estimate_name = "survival_function_"
-        self._sample, self._risk, self._time_unit = sample, RiskTable.of(sample), time_unit
+        self._sample, self._risk, self._time_unit = sample.tied, RiskTable.of(sample), time_unit
         self._interval = (alpha or self.alpha, ci_labels)
         self.durations, self.entry, self.weights = sample.time, sample.entry, sample.weights
         if timeline is not None:

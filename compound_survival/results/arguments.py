@@ -17,6 +17,7 @@ from compound_survival.results.fit import Fit
 from compound_survival.sample import Column, Roster, Sample, read_times
 from compound_survival.sample.columns import aligned, listing
 from compound_survival.sample.roster import new_items, other_items, own_items
+from compound_survival.sample.ties import ROUND_OFF
 
 
 def number(value: object, name: str) -> float:
@@ -66,7 +67,8 @@ def new_rows(fit: Fit, columns: dict[str, Any]) -> dict[str, Any]:
     """A reader's options for the rows of new units."""
     if "formula" in columns or ("strata" in columns and fit.sample.stratum is None):
         raise Refusal("New units take the fit's own formula and strata")
-    return {"time_unit": fit.settings.time_unit, "formula": fit.sample.design} | columns
+    own = {"formula": fit.data.design, "fitted": fit.data}
+    return {"time_unit": fit.settings.time_unit} | own | columns
 
 
 def threshold(fit: Fit, estimate: float | None, relative_risk: float | None) -> float:
@@ -166,7 +168,7 @@ def cut(fit: Fit, cut_age: float | None, cut_back: float | None, end: Column, la
             raise Refusal("A repair log already shows each machine's end of observation")
         columns = aligned(sample.index, fit.settings.time_unit, end=end)
         ends = columns.numbers("end")
-        columns.refuse(ends < sample.time, "end", "is before the row's own age")
+        columns.refuse(ends < sample.time * (1 - ROUND_OFF), "end", "is before the row's own age")
     elif not shows_ends and age is None:
         if cut_back is not None:
             problem = "needs to know when each item's observation was to end, which a failure hides"

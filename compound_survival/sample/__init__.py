@@ -7,7 +7,7 @@ from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
 from compound_survival.sample.roster import Roster
-from compound_survival.sample.table import EntryType, Sample, WeightType
+from compound_survival.sample.table import EntryType, Rounding, Sample, WeightType
 
 __all__ = [
     "Column",
@@ -18,6 +18,7 @@ __all__ = [
     "Lifetimes",
     "RepairLog",
     "Roster",
+    "Rounding",
     "Sample",
     "Table",
     "Totals",

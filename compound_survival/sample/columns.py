@@ -1,5 +1,6 @@
 """Turn arguments into aligned, checked arrays."""
 
+from collections.abc import Hashable
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
@@ -19,7 +20,7 @@ Table: TypeAlias = Any
 
 _SHOWN = 5
 _FILL = "fill in or remove those rows"
-_MAY_BE_SEVERAL = ("unit", "item", "strata")
+_MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
 _YEAR = pd.Timedelta(days=365.25)
 _LONG_UNITS = {"year": _YEAR, "month": _YEAR / 12, "week": pd.Timedelta(days=7)}
 
@@ -100,6 +101,16 @@ class Columns:
 
     def __setitem__(self, name: str, values: pd.Series) -> None:
         self._series[name] = values
+
+    def add(self, name: str, value: Column) -> None:
+        """Take one more argument."""
+        by_label = isinstance(value, pd.Series | pd.DataFrame)
+        self[name] = self._align(name, self._look_up(name, value), by_label)
+
+    @property
+    def names(self) -> dict[str, Hashable]:
+        """The name of each argument's column, where it has one."""
+        return {k: v.name for k, v in self._series.items() if v.name is not None}
 
     def _look_up(self, name: str, value: Column) -> Any:
         if self.data is not None and names_columns(value, self.data):
@@ -251,6 +262,31 @@ def names_columns(value: Column, data: pd.DataFrame) -> bool:
             isinstance(name, str) and name in data.columns for name in value
         )
     return isinstance(value, str | int) and value in data.columns
+
+
+def positions(known: pd.Index, labels: pd.Index) -> Ints:
+    """Each label's position among those known, or −1."""
+    if not known.is_unique:
+        raise Refusal("The fitted rows have repeated labels, so they cannot be named as units")
+    known, labels = known.to_flat_index(), labels.to_flat_index()
+    found: Ints = known.get_indexer(labels)
+    comparable = known.dtype == labels.dtype and known.dtype != object
+    if (
+        found.max() < 0
+        and not comparable
+        and (alike := labels.map(_text).isin(known.map(_text))).any()
+    ):
+        raise Refusal(
+            f"The labels {listing(labels[alike])} differ from the fit's only in type; use labels "
+            f"like {listing(known[:1])}"
+        )
+    return found
+
+
+def _text(label: Hashable) -> str:
+    if isinstance(label, tuple):
+        return "\0".join(map(_text, label))
+    return str(label).removesuffix(".0").removesuffix(" 00:00:00")
 
 
 def read_times(

@@ -13,6 +13,7 @@ from compound_survival.sample.columns import Columns, listing
 _YES, _NO = {"1", "true", "yes", "y"}, {"0", "-0", "false", "no", "n"}
 _FAILED = {"f", "fail", "failed", "failure", "dead", "died", "event"}
 _RUNNING = {"s", "c", "suspended", "suspension", "censored", "running", "survived", "alive"}
+_GONE = {"lost", "removed", "replaced", "retired", "scrapped", "sold", "withdrawn"}
 # In a column with such a name, "yes" probably means that the row did not fail.
 _REVERSED_NAME = re.compile(
     r"(?<![a-z])(is|was|still|right)?"
@@ -38,6 +39,26 @@ def read_flags(columns: Columns, name: str) -> Bools:
     columns.refuse(~known[codes], name, problem, "use 1 and 0")
     flags: Bools = np.array([word in _YES for word in words])[codes]
     return flags
+
+
+def all_running(outcomes: frozenset[str]) -> bool:
+    """Whether the outcomes other than failure all mean that an item is still running."""
+    if len(outcomes) == 1:
+        return outcomes.isdisjoint(_GONE | _FAILED - {"f"})
+    return outcomes <= _RUNNING | _NO or outcomes <= _YES
+
+
+def coded_alike(
+    columns: Columns, name: str, failure_value: Hashable, others: frozenset[str]
+) -> bool:
+    """Whether a column uses the codes of a fit's, or at least its code for a failure."""
+    words = set(_distinct(columns, name)[2])
+    return words <= others or _spelling(failure_value) in words
+
+
+def other_outcomes(columns: Columns, name: str, failed: Bools) -> frozenset[str]:
+    """The words that mark the rows that did not fail."""
+    return frozenset(map(_spelling, columns[name][~failed].unique()))
 
 
 def read_failures(columns: Columns, name: str, failure_value: Hashable | None) -> Bools:

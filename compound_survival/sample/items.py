@@ -16,6 +16,8 @@ class Items:
         Each row's position in the table that it came from.
     limit
         The age past which a failure does not count.
+    groups
+        Rows × levels, as in `Sample`. A code past the fit's labels is a group that it has not seen.
     """
 
     row: Ints
@@ -25,6 +27,7 @@ class Items:
     limit: Floats | None = None
     covariates: Floats | None = None
     stratum: Ints | None = None
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.row)

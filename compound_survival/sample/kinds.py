@@ -8,8 +8,10 @@ import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.errors import Refusal
+from compound_survival.sample.columns import listing
+from compound_survival.sample.events import all_running
 from compound_survival.sample.items import Items
-from compound_survival.sample.links import pair_rows
+from compound_survival.sample.links import infer_items
 from compound_survival.sample.table import Sample
 
 
@@ -18,7 +20,6 @@ class Lifetimes(Sample):
     """Items that fail at most once, each in one row or in start/stop rows."""
 
     after_failure = "lost"
-    kind = "lifetimes"
 
     @cached_property
     def one_lifetime_each(self) -> bool:
@@ -33,33 +34,65 @@ class Lifetimes(Sample):
             and not self.events @ self.continued
         )
 
+    @property
+    def item_codes(self) -> Ints:
+        """A code for each row's item. Rows that do not settle this are refused."""
+        self._require_settled()
+        return self._items[0]
+
+    def _require_settled(self) -> None:
+        if not self._items[1]:
+            raise Refusal(
+                "Some rows begin at or after ages where others stop, so they may be one item's "
+                "start/stop rows or separate items",
+                "name each row's item with $item in the fit, or pass $in_service",
+            )
+
+    @cached_property
+    def _items(self) -> tuple[Ints, bool]:
+        if self.item is not None:
+            return self.item, True
+        if self.entry is None:
+            return np.arange(len(self)), True
+        codes, settled = infer_items(self)
+        # Without units, the fit has taken each row for an item of its own.
+        return codes, settled and (self.unit is not None or codes.max() + 1 == len(self))
+
+    @cached_property
+    def successions(self) -> tuple[Ints, Ints]:
+        """The rows that a later row of their item follows, and those rows."""
+        if self.item is None and (self.unit is None or self.entry is None):
+            return np.arange(0), np.arange(0)
+        codes = self._items[0]
+        shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
+        order = shared[np.lexsort(((self.starts + self.time)[shared], codes[shared]))]
+        same = np.diff(codes[order]) == 0
+        return order[:-1][same], order[1:][same]
+
     @cached_property
     def continued(self) -> Bools:
         """Whether a later row follows the same item."""
-        return np.bincount(self._pairs[0], minlength=len(self)) > 0
+        return np.bincount(self.successions[0], minlength=len(self)) > 0
 
     @cached_property
     def continuing(self) -> Bools:
         """Whether an earlier row followed the same item."""
-        return np.bincount(self._pairs[1], minlength=len(self)) > 0
+        return np.bincount(self.successions[1], minlength=len(self)) > 0
 
-    @cached_property
-    def _pairs(self) -> tuple[Ints, Ints, bool]:
-        if self.unit is None or self.entry is None:
-            return np.arange(0), np.arange(0), True
-        return pair_rows(self.unit, self.entry, self.time, self.failed, self.weights)
-
-    def _items(self, renewed: bool) -> Items:
-        return self.as_items(np.where(self.failed, 0.0, self.time) if renewed else self.time)
-
-    def _running(self) -> Bools:
-        if not self._pairs[2]:
-            raise Refusal(
-                "Every late entry is at an age where another row of its unit stops, so the rows "
-                "may be start/stop rows or separate items with rounded ages",
-                "pass $in_service",
-            )
-        return ~self.continued & ~self.failed
+    def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
+        if flags is None:
+            if not all_running(outcomes := self.source.other_outcomes):
+                raise Refusal(
+                    f"The rows that did not fail are marked {listing(sorted(outcomes))}, and some "
+                    "may have been lost to another cause",
+                    "say which are running with $in_service",
+                )
+            self._require_settled()
+            flags = ~self.failed
+        if self.continued.any() and self._items[1]:
+            flags = flags & ~self.continued
+        age = np.where(self.failed, 0.0, self.time) if renewed else self.time
+        return self.as_items(age).take(np.flatnonzero(flags))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +100,10 @@ class Totals(Sample):
     """Counts of failures, whose `time` is the exposure in which they came."""
 
     has_ages = False
-    kind = "counts"
 
-    def _items(self, renewed: bool) -> Items:
-        return self.as_items(np.zeros(len(self)))
+    def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
+        items = self.as_items(np.zeros(len(self)))
+        return items if flags is None else items.take(flags)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +111,6 @@ class RepairLog(Sample):
     """Machines' lives, cut at each repair into start/stop rows, in order of unit and age."""
 
     recurrent = True
-    kind = "history"
 
     @cached_property
     def continued(self) -> Bools:
@@ -95,8 +127,14 @@ class RepairLog(Sample):
         """The machines' labels."""
         return self.unit_index
 
-    def _items(self, renewed: bool) -> Items:
-        machines = self.as_items(self.time).take(~self.continued)
+    @property
+    def item_codes(self) -> Ints:
+        """Each row's machine."""
+        return self.unit_codes
+
+    def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
+        serving = ~self.continued if flags is None else ~self.continued & flags[self.unit_codes]
+        machines = self.as_items(self.time).take(serving)
         return replace(machines, row=machines.unit)
 
     def first_failures(self) -> Lifetimes:

@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.errors import Refusal
-from compound_survival.sample.columns import Column, Columns, Table
+from compound_survival.sample.columns import Column, Columns, Table, listing, positions
 from compound_survival.sample.covariates import Design
-from compound_survival.sample.events import read_failures, read_flags
+from compound_survival.sample.events import coded_alike, other_outcomes, read_failures, read_flags
+from compound_survival.sample.groups import Level, groups_of_new_rows, read_levels, with_groups
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
-from compound_survival.sample.table import EntryType, S, WeightType
+from compound_survival.sample.table import EntryType, Rounding, S, Sample, Source, WeightType
+from compound_survival.sample.ties import ROUND_OFF, same_age, tie_ages
 
 
 def read_lifetimes(
@@ -22,50 +24,92 @@ def read_lifetimes(
     *,
     data: Table = None,
     unit: Column = None,
+    item: Column = None,
     entry: Column = None,
     weights: Column = None,
+    groups: Column = None,
     formula: str | Design | None = None,
     strata: Column = None,
     nuisance: Column = None,
     weight_type: WeightType = "count",
     entry_type: EntryType | None = None,
+    rounding: Rounding = "auto",
     failure_value: Hashable | None = None,
     time_unit: str | None = None,
+    fitted: Sample | None = None,
     negative: bool = False,
 ) -> Lifetimes:
     """Validate right-censored lifetimes.
 
-    The arguments are those of `CompoundFitter.fit`. New rows take a fit's `Design` as their
-    formula, and `negative` admits any real duration.
+    The arguments are those of `CompoundFitter.fit`. New rows come with the `fitted` sample, and
+    its `Design` as their formula. `negative` admits any real duration.
     """
     _require(durations=durations)
+    _choose("entry_type", entry_type or "window", EntryType)
+    _choose("rounding", rounding, Rounding)
     columns = Columns(
         data,
         time_unit,
         durations=durations,
         event_observed=event_observed,
         unit=unit,
+        item=item,
         entry=entry,
         weights=weights,
         strata=strata,
         nuisance=nuisance,
     )
     time = columns.ages("durations", negative=negative)
+    if failure_value is None and fitted is not None and "event_observed" in columns:
+        coding = fitted.source.failure_value, fitted.source.other_outcomes
+        if coding[0] is not None and coded_alike(columns, "event_observed", *coding):
+            failure_value = coding[0]
     failed = read_failures(columns, "event_observed", failure_value)
-    sample = _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type)
-    if "nuisance" in columns:
-        sample = replace(sample, nuisance=columns.numbers("nuisance", negative=True))
-    if entry_type not in (None, *get_args(EntryType)):
-        raise Refusal(f'must be "selected" or "window", not {entry_type!r}', argument="entry_type")
+    plain = failure_value is None
+    outcomes = frozenset() if plain else other_outcomes(columns, "event_observed", failed)
+    sample = replace(
+        _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type),
+        entry=_read_entry(columns, time, failed, negative),
+        rounding=rounding,
+        source=Source(columns.names, failure_value, outcomes),
+    )
+    if "item" in columns:
+        _check_items(columns, sample)
+    if sample.entry is not None:
+        single = sample.one_lifetime_each if item is None else sample.one_item_each
+        sample = replace(sample, selected=entry_type == "selected" if entry_type else single)
+    return _unless_fitted(_grouped(sample, columns, groups, fitted), fitted)
+
+
+def _read_entry(columns: Columns, time: Floats, failed: Bools, negative: bool) -> Floats | None:
     if "entry" not in columns:
-        return sample
+        return None
     start = columns.ages("entry", negative=negative)
+    if (start > time).any():
+        start = np.where(np.equal(*tie_ages(start, time)), np.minimum(start, time), start)
     columns.refuse(start > time, "entry", "is after the exit", "a duration is the age at exit")
-    _refuse_failure_at_entry(columns, failed & (start == time) & (negative | (time != 0)))
-    if not negative and not start.any():
-        return sample
-    selected = entry_type == "selected" if entry_type else sample.one_lifetime_each
-    return replace(sample, entry=start, selected=selected)
+    _refuse_failure_at_entry(columns, failed & same_age(start, time) & (negative | (time != 0)))
+    return start if negative or start.any() else None
+
+
+def _check_items(columns: Columns, sample: Lifetimes) -> None:
+    """Refuse rows that cannot be those of one physical item."""
+    if "unit" not in columns and sample.copies.max() > 1:
+        remedy = "a row of one item has a weight of 1, unless $unit says what its copies share"
+        columns.refuse(sample.copies > 1, "weights", "is above 1", remedy)
+    before, after = sample.successions
+    if not len(before):
+        return
+    overlaps, reweighted = np.zeros((2, len(sample)), dtype=bool)
+    overlaps[after] = sample.tied.starts[after] < sample.tied.time[before]
+    remedy = (
+        "give each of its rows the age at which it begins, as $entry, or keep only its latest row. "
+        "If a label is used again, as in another unit, let $item list more columns"
+    )
+    columns.refuse(overlaps, "item", "is at risk twice at one age", remedy)
+    reweighted[after] = sample.weights[after] != sample.weights[before]
+    if reweighted.any():
+        columns.refuse(reweighted, "weights", "varies within an item", "give each item one value")
 
 
 def read_counts(
@@ -75,10 +119,12 @@ def read_counts(
     data: Table = None,
     unit: Column = None,
     weights: Column = None,
+    groups: Column = None,
     formula: str | Design | None = None,
     nuisance: Column = None,
     weight_type: WeightType = "count",
     time_unit: str | None = None,
+    fitted: Sample | None = None,
 ) -> Totals:
     """Validate failure totals. The arguments are those of `CompoundFitter.fit_counts`."""
     _require(events=events)
@@ -95,9 +141,8 @@ def read_counts(
     time = columns.numbers("exposure") if "exposure" in columns else np.ones(len(counts))
     if "exposure" in columns:
         columns.refuse((time == 0) & (counts > 0), "exposure", "is zero despite failures")
-    second = columns.numbers("nuisance", negative=True) if "nuisance" in columns else None
     sample = _assemble(Totals, columns, time, counts, formula, weight_type)
-    return replace(sample, nuisance=second)
+    return _unless_fitted(_grouped(sample, columns, groups, fitted), fitted)
 
 
 def read_history(
@@ -108,12 +153,16 @@ def read_history(
     data: Table = None,
     end: Column = None,
     entry: Column = None,
+    groups: Column = None,
     formula: str | Design | None = None,
     strata: Column = None,
+    rounding: Rounding = "auto",
     time_unit: str | None = None,
+    fitted: Sample | None = None,
 ) -> RepairLog:
     """Validate a repair log. The arguments are those of `CompoundFitter.fit_history`."""
     _require(ages=ages, unit=unit)
+    _choose("rounding", rounding, Rounding)
     if failures is None and end is None:
         raise Refusal(
             "A repair log must show when each unit was last seen",
@@ -140,9 +189,14 @@ def read_history(
     columns.refuse_missing(blank & (counts > 0), "ages")
     log = _assemble(RepairLog, columns, age, counts, formula, "count")
     codes = log.unit_codes
+    closing = columns.ages("end") if ends_are_ages else age
+    start = columns.ages("entry") if "entry" in columns else np.zeros(len(age))
+    if "entry" in columns:
+        _refuse_failure_at_entry(columns, (counts > 0) & same_age(start, age) & (age != 0))
+    age, closing, start = tie_ages(age, closing, start)
     last = _largest(codes, age)
     if ends_are_ages:
-        closing = _same_within_unit(columns, "end", codes, columns.numbers("end"))
+        _same_within_unit(columns, "end", codes, closing)
         columns.refuse(closing < last, "end", "is before the unit's last row")
         last = closing
     elif "end" in columns:
@@ -152,12 +206,12 @@ def read_history(
         columns.refuse(unmarked & (age == last), "end", "does not mark the unit's last row", remedy)
         columns.refuse(marked & (age < last), "end", "is followed by later rows", remedy)
         counts = counts if "failures" in columns else (~marked).astype(float)
-    start = np.zeros(len(age))
     if "entry" in columns:
-        start = _same_within_unit(columns, "entry", codes, columns.ages("entry"))
+        _same_within_unit(columns, "entry", codes, start)
         columns.refuse(start > age, "entry", "is after the row's age")
-        _refuse_failure_at_entry(columns, (counts > 0) & (start == age) & (age != 0))
-    return _start_stop_rows(replace(log, events=counts, entry=start), last)
+    log = replace(log, time=age, events=counts, entry=start, rounding=rounding)
+    log = _start_stop_rows(_grouped(log, columns, groups, fitted), last)
+    return _unless_fitted(log, fitted)
 
 
 def _holds_ages(end: pd.Series) -> bool:
@@ -190,6 +244,12 @@ def _require(**arguments: Column) -> None:
             raise Refusal("is required", argument=name)
 
 
+def _choose(name: str, value: object, choices: Any) -> None:
+    *others, last = (f'"{choice}"' for choice in get_args(choices))
+    if not isinstance(value, str) or value not in get_args(choices):
+        raise Refusal(f"must be {', '.join(others)} or {last}, not {value!r}", argument=name)
+
+
 def _largest(codes: Ints, values: Floats) -> Floats:
     """The largest value of each row's unit."""
     largest = np.full(codes.max() + 1, -np.inf)
@@ -197,10 +257,9 @@ def _largest(codes: Ints, values: Floats) -> Floats:
     return largest[codes]
 
 
-def _same_within_unit(columns: Columns, name: str, codes: Ints, values: Floats) -> Floats:
+def _same_within_unit(columns: Columns, name: str, codes: Ints, values: Floats) -> None:
     varies = values != _largest(codes, values)
     columns.refuse(varies, name, "varies within a unit", "give each unit one value")
-    return values
 
 
 def _assemble(
@@ -211,7 +270,8 @@ def _assemble(
     formula: str | Design | None,
     weight_type: WeightType,
 ) -> S:
-    unit, labels = columns.codes("unit") if "unit" in columns else (None, None)
+    items = columns.codes("item") if "item" in columns else (None, None)
+    unit, labels = columns.codes("unit") if "unit" in columns else items
     weights = _read_weights(columns, weight_type, unit)
     design = covariates = stratum = None
     if isinstance(formula, Design):
@@ -231,12 +291,45 @@ def _assemble(
         covariates=covariates,
         stratum=stratum,
         design=design,
+        nuisance=columns.numbers("nuisance", negative=True) if "nuisance" in columns else None,
+        item=items[0],
+        source=Source(columns.names),
     )
 
 
+def _grouped(sample: S, columns: Columns, groups: Column, fitted: Sample | None) -> S:
+    if fitted is None:
+        return with_groups(sample, read_levels(columns, groups))
+    units = None if sample.unit is None else Level(sample.unit, sample.labels)
+    codes = groups_of_new_rows(fitted, columns, units, groups)
+    return replace(sample, groups=codes, levels=fitted.levels)
+
+
+def _unless_fitted(sample: S, fitted: Sample | None) -> S:
+    """Refuse a fitted unit's new rows without its old ones: they would pass for all it has."""
+    if fitted is None or fitted.labels is None or sample.labels is None:
+        return sample
+    places = positions(fitted.labels, sample.labels)
+    if places.max() < 0:
+        return sample
+    new, old = (np.array([s.by_unit(s.events), s.by_unit(s.at_risk)]) for s in (sample, fitted))
+    rows = pd.MultiIndex.from_arrays([places[sample.unit_codes], sample.time, sample.events])
+    again = pd.MultiIndex.from_arrays([fitted.unit_codes, fitted.time, fitted.events]).isin(rows)
+    again |= fitted.recurrent & ~fitted.failed  # A longer log closes later.
+    whole = (fitted.by_unit((~again).astype(float)) == 0)[places]
+    differs = (places >= 0) & ~(whole & (new >= old[:, places] * (1 - ROUND_OFF)).all(axis=0))
+    if differs.any():
+        raise Refusal(
+            f"has labels of fitted units ({listing(sample.labels[differs])}), whose fitted rows "
+            "would be left out",
+            "pass their old and new rows together, or give new units new labels",
+            "unit",
+        )
+    return sample
+
+
 def _read_weights(columns: Columns, weight_type: WeightType, unit: Ints | None) -> Floats:
-    if weight_type not in get_args(WeightType):
-        raise Refusal(f'must be "count" or "sampling", not {weight_type!r}', argument="weight_type")
+    _choose("weight_type", weight_type, WeightType)
     if "weights" not in columns:
         return np.ones(len(columns.index))
     if weight_type == "count":

@@ -1,5 +1,6 @@
 """The items of a prediction: the fit's own, or those that the user lists."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,10 +9,13 @@ import pandas as pd
 
 from compound_survival.arrays import Floats, Ints, compact
 from compound_survival.errors import Refusal
-from compound_survival.sample.columns import Column, Columns, listing
+from compound_survival.sample.columns import Column, Columns, listing, positions, to_pandas
+from compound_survival.sample.groups import Level, groups_of_new_rows
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes
 from compound_survival.sample.table import Sample
+
+_IDENTIFIER = re.compile(r"serial|year|index|(?<![a-z])(id|sn|row)(?![a-z])", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,53 +60,100 @@ def other_items(
 
     An item of an unseen unit is `worn` if reaching its age shows that it has not failed.
     """
-    table = items if isinstance(items, pd.DataFrame) else None
+    table = _as_table(items, sample)
     arguments = {"age": items} if table is None else _columns_of(table, sample)
-    columns = Columns(table, time_unit, **arguments)
-    age = columns.numbers("age", negative=negative)
-    count = columns.counts("count") if "count" in columns else np.ones(len(age))
+    if table is not None and "count" not in arguments:
+        _refuse_stray_counts(table, arguments, sample)
+    return _listed(sample, Columns(table, time_unit, **arguments), negative, worn)
+
+
+def _listed(sample: Sample, columns: Columns, negative: bool, worn: bool) -> Roster:
+    age, count = columns.ages("age", negative=negative), np.ones(len(columns.index))
+    if "count" in columns:
+        count = (columns.counts if sample.weight_type == "count" else columns.numbers)("count")
     covariates, stratum = (None, None) if sample.design is None else sample.design.apply(columns)
-    codes, labels = columns.codes("unit") if "unit" in columns else (None, None)
-    unit = np.full(len(age), -1) if codes is None else _positions(sample, labels)[codes]
-    listed = Items(np.arange(len(age)), unit, age, count, None, covariates, stratum)
-    known_age = listed.age if worn else np.full(len(age), _birth(sample, negative))
-    return _split(sample, columns.index, listed, known_age, codes, labels)
+    units, unit = None, np.full(len(age), -1)
+    if "unit" in columns:
+        units = Level(*columns.codes("unit"))
+        unit = positions(sample.unit_index, units.labels)[units.codes]
+    groups = groups_of_new_rows(sample, columns, units)
+    listed = Items(np.arange(len(age)), unit, age, count, None, covariates, stratum, groups)
+    known_age = age if worn else np.full(len(age), _birth(sample, negative))
+    return _split(sample, columns.index, listed, known_age, units)
+
+
+def _roles(sample: Sample) -> dict[str, list[Any]]:
+    """The names of the fit's columns that a table of items may have too."""
+    design = sample.design
+    strata = None if design is None else design.strata
+    levels = [labels.name for labels in sample.levels]
+    return {
+        "unit": [] if sample.labels is None else list(sample.labels.names),
+        "strata": [] if strata is None else list(strata.names),
+        "groups": [part for n in levels for part in (n if isinstance(n, tuple) else [n])],
+        "covariates": [] if design is None else list(design.variables),
+    }
+
+
+def _as_table(value: Any, sample: Sample) -> pd.DataFrame | None:
+    """A table, one row of a table, or ages labelled by unit, as a table. Otherwise None."""
+    value, roles = to_pandas(value), _roles(sample)
+    names = {name for columns in roles.values() for name in columns} - {None}
+    if hasattr(value, "_asdict"):  # A row from itertuples.
+        value = pd.Series(value._asdict(), dtype=object)
+    if isinstance(value, pd.Series):
+        fields = {*names, "age", "item_age", "count", *sample.source.columns.values()}
+        if value.index.dtype == object and value.index.isin(list(fields)).any():
+            value = pd.DataFrame([value.to_dict()], [0 if value.name is None else value.name])
+        elif names & set(value.index.names):
+            value = value.to_frame("item_age")
+    if not isinstance(value, pd.DataFrame):
+        return None
+    in_index = [name for name in value.index.names if name in names and name not in value]
+    return value.reset_index(in_index).set_axis(value.index) if in_index else value
 
 
 def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
-    """The table's column for each role. A covariate's name is never taken for one."""
-    design = sample.design
-    taken = set() if design is None else set(design.variables)
-    if "age" in taken and "item_age" not in table:
-        raise Refusal('"age" is a covariate of the fit, so name the items\' ages "item_age"')
+    """The table's column for each role. A name that the fit used keeps its meaning."""
+    roles = _roles(sample)
+    taken = {name for columns in roles.values() for name in columns}
+    weights = sample.source.columns.get("weights")
+    if "age" in {*taken, weights} and "item_age" not in table:
+        raise Refusal('"age" has another meaning in the fit', 'name the items\' ages "item_age"')
     found: dict[str, Any] = {"age": "item_age" if "item_age" in table else "age"}
-    if "count" in table and "count" not in taken:
-        found["count"] = "count"
-    strata = None if design is None else design.strata
-    near = {str(name).lower() for name in table}
-    for role, labels in {"unit": sample.labels, "strata": strata}.items():
-        names = [] if labels is None else list(labels.names)
+    counts = [
+        name for name in ("item_count", "count", weights) if name in table and name not in taken
+    ]
+    if counts:
+        found["count"] = table[counts[0]]
+    near = {str(name).lower() for name in table if name not in roles["groups"]}
+    for role in ("unit", "strata"):
+        names = roles[role]
         if names and set(names) <= set(table):
-            found[role] = names
-        elif role in table:
+            found[role] = table[names]
+        elif role in table and role not in taken:
             found[role] = role
         elif near & {str(name).lower() for name in names}:
             raise Refusal(f"The items need the fit's {role} columns exactly: {listing(names)}")
     return found
 
 
-def _positions(sample: Sample, labels: pd.Index) -> Ints:
-    """Each label's position among the fitted units, or −1."""
-    fitted = sample.unit_index
-    if not fitted.is_unique:
-        raise Refusal("The fitted rows have repeated labels, so they cannot be named as units")
-    positions: Ints = fitted.get_indexer(labels)
-    if positions.max() < 0 and (alike := labels.map(str).isin(fitted.map(str))).any():
-        raise Refusal(
-            f"The labels {listing(labels[alike])} differ from fitted units' only in type; use "
-            f"labels like {listing(fitted[:1])}"
-        )
-    return positions
+def _refuse_stray_counts(table: pd.DataFrame, used: dict[str, Any], sample: Sample) -> None:
+    """Refuse a column of whole numbers that has no role, and so may be meant as the count."""
+    own = set(sample.source.columns.values()) - {"age"}
+    roles = {name for columns in _roles(sample).values() for name in columns}
+    if (own - roles) & set(table):
+        return  # Rows of the fit's own table, whose other columns were no counts there.
+    for name, column in table.items():
+        if name in {*roles, *used, used["age"]} or _IDENTIFIER.search(str(name)):
+            continue
+        values = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+        if column.dtype.kind not in "mM" and values.max() > 1 and (values % 1 == 0).all():
+            raise Refusal(
+                f"has a column {name!r} that may count the items",
+                'name it "count" (or "item_count") if it does, and otherwise leave it out',
+                "items",
+            )
 
 
 def _birth(sample: Sample, negative: bool) -> float:
@@ -115,16 +166,16 @@ def _split(
     index: pd.Index,
     items: Items,
     known_age: Floats,
-    codes: Ints | None = None,
-    labels: pd.Index | None = None,
+    units: Level | None = None,
 ) -> Roster:
-    """Set apart the items whose unit is −1. Those with equal `codes` share an unseen unit."""
+    """Set apart the items whose unit is −1. Without `units`, each row is a unit of its own."""
     known, new = items.take(items.unit >= 0), items.take(items.unit < 0)
     if not len(new):
         return Roster(index, known)
-    unit = None
-    if codes is not None and labels is not None:
-        unit, labels = compact(codes[new.row])[0], labels[np.unique(codes[new.row])]
+    unit = labels = None
+    if units is not None:
+        codes = units.codes[new.row]
+        unit, labels = compact(codes)[0], units.labels[np.unique(codes)]
     record = Lifetimes(
         known_age[new.row],
         np.zeros(len(new)),
@@ -135,14 +186,20 @@ def _split(
         covariates=new.covariates,
         stratum=new.stratum,
         design=sample.design,
+        groups=new.groups,
+        levels=sample.levels,
     )
     return Roster(index, known, replace(new, unit=record.unit_codes), record)
 
 
 def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
     """One new item of each of some units, with the unit's average covariates and its stratum."""
-    if isinstance(units, pd.DataFrame):
-        return other_items(sample, units.assign(item_age=0.0), negative, None, worn=False)
+    units = to_pandas(units)
+    table = _as_table(units, sample)
+    # A column of labels stays one, whatever its own index is.
+    if table is not None and not (isinstance(units, pd.Series) and "item_age" in table):
+        table = table.assign(item_age=0.0, item_count=1)
+        return _listed(sample, Columns(table, **_columns_of(table, sample)), negative, worn=False)
     index = sample.unit_index
     unit: Ints = np.arange(sample.n_units)
     if units is not None:
@@ -150,7 +207,11 @@ def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
         index = pd.Index([units] if one else list(units), name=index.name)
         if index.empty:
             raise Refusal("is empty", "give at least one label", "units")
-        unit = _positions(sample, index)
+        if isinstance(units, dict) or (
+            index.inferred_type == "boolean" != sample.unit_index.inferred_type
+        ):
+            raise Refusal("must be labels or a table, not a mask or a dictionary", argument="units")
+        unit = positions(sample.unit_index, index)
     covariates = stratum = None
     if sample.covariates is not None:
         rows = np.maximum(sample.by_unit(1.0), 1e-300)
@@ -163,5 +224,8 @@ def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
         stratum[sample.unit_codes] = sample.stratum
         stratum = stratum[unit]
     ones = np.ones(len(unit))
-    items = Items(np.arange(len(unit)), unit, 0 * ones, ones, None, covariates, stratum)
+    groups = None
+    if sample.levels:
+        groups = groups_of_new_rows(sample, Columns(None, unit=unit), Level(*index.factorize()))
+    items = Items(np.arange(len(unit)), unit, 0 * ones, ones, None, covariates, stratum, groups)
     return _split(sample, index, items, _birth(sample, negative) * ones)

@@ -1,7 +1,8 @@
 """What every validated sample has."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
@@ -14,11 +15,30 @@ from compound_survival.sample.columns import Column, aligned
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import read_flags
 from compound_survival.sample.items import Items
+from compound_survival.sample.ties import tie_ages
 
 WeightType: TypeAlias = Literal["count", "sampling"]
 EntryType: TypeAlias = Literal["selected", "window"]
+Rounding: TypeAlias = Literal["auto", "up", "down", "nearest", "none"]
 S = TypeVar("S", bound="Sample")
-_ROW_FIELDS = "time events weights index entry unit covariates stratum nuisance".split()  # noqa: SIM905
+_ROW_FIELDS = "time events weights index entry unit item groups covariates stratum nuisance"
+
+
+@dataclass(frozen=True)
+class Source:
+    """How the user's table was laid out, which says how to read others like it.
+
+    Attributes
+    ----------
+    columns
+        The name of each argument's column.
+    other_outcomes
+        The words in the column of events that do not mean a failure.
+    """
+
+    columns: dict[str, Hashable] = field(default_factory=dict)
+    failure_value: Hashable | None = None
+    other_outcomes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +57,13 @@ class Sample(ABC):
         The input's row labels and, if rows share units, the units' labels.
     unit
         Each row's position in `labels`, or None where each row is its own unit.
+    item
+        A code for each row's physical item, where the user named them.
+    groups, levels
+        Rows × levels: each row's position among the labels of each further level, such as sites.
+        A level is named after its column, or by a tuple if it combines several.
+    rounding
+        How the ages were rounded when they were recorded.
     selected
         Whether entry selected the unit, or only opened the window on a row.
     covariates, stratum, design
@@ -48,7 +75,6 @@ class Sample(ABC):
     has_ages: ClassVar[bool] = True
     recurrent: ClassVar[bool] = False
     after_failure: ClassVar[Literal["lost", "repaired"]] = "repaired"
-    kind: ClassVar[str]
 
     time: Floats
     events: Floats
@@ -63,6 +89,11 @@ class Sample(ABC):
     stratum: Ints | None = None
     design: Design | None = None
     nuisance: Floats | None = None
+    item: Ints | None = None
+    groups: Ints | None = None
+    levels: tuple[pd.Index, ...] = ()
+    rounding: Rounding = "auto"
+    source: Source = field(default_factory=Source)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -128,6 +159,26 @@ class Sample(ABC):
         return False
 
     @property
+    def starts(self) -> Floats:
+        """Each row's entry, which is zero where there is none."""
+        return np.zeros(len(self)) if self.entry is None else self.entry
+
+    @property
+    def tied(self) -> Self:
+        """The sample with ages that differ only by round-off made equal.
+
+        Likelihoods do not depend on ties, so only what counts risk sets or joins rows pays for it.
+        """
+        return self if self._tied is None else self._tied
+
+    @cached_property
+    def _tied(self) -> Self | None:
+        time, *entry = tie_ages(self.time, *([] if self.entry is None else [self.entry]))
+        if time is self.time:
+            return None
+        return replace(self, time=time, entry=entry[0] if entry else None)
+
+    @property
     def at_risk(self) -> Floats:
         """Each row's time at risk."""
         return self.time if self.entry is None else self.time - self.entry
@@ -137,6 +188,11 @@ class Sample(ABC):
         if self.unit is None:
             return np.broadcast_to(values, len(self))
         return sum_by(self.unit, self.copies * values, self.n_units)
+
+    @property
+    def item_codes(self) -> Ints:
+        """A code for each row's item. Rows that do not settle this are refused."""
+        return np.arange(len(self))
 
     @property
     def continued(self) -> Bools:
@@ -158,28 +214,23 @@ class Sample(ABC):
 
         A failed item that is marked has been `renewed`, or else repaired.
         """
-        items = self._items(renewed)
-        if flags is None:
-            serving = self._running()
-        else:
-            serving = read_flags(aligned(self.item_index, in_service=flags), "in_service")
-        return items.take(np.flatnonzero(serving[items.row] & (items.count > 0)))
+        if flags is not None:
+            flags = read_flags(aligned(self.item_index, in_service=flags), "in_service")
+        items = self._in_service(flags, renewed)
+        return items.take(items.count > 0)
 
     @abstractmethod
-    def _items(self, renewed: bool) -> Items:
-        """Every item that could be in service."""
-
-    def _running(self) -> Bools:
-        return np.ones(len(self.item_index), dtype=bool)
+    def _in_service(self, flags: Bools | None, renewed: bool) -> Items: ...
 
     def as_items(self, age: Floats) -> Items:
         """Each row as items of some age."""
         rows = np.arange(len(self))
-        return Items(rows, self.unit_codes, age, self.weights, None, self.covariates, self.stratum)
+        effects = self.covariates, self.stratum, self.groups
+        return Items(rows, self.unit_codes, age, self.weights, None, *effects)
 
     def first_failures(self) -> "Sample":
-        """The rows up to each item's first failure."""
-        return self
+        """The rows up to each item's first failure, as Kaplan-Meier reads them."""
+        return self.tied
 
     def ends(self) -> Floats | None:
         """The age at which each row's item was to leave observation, if the data show it."""
@@ -203,11 +254,11 @@ class Sample(ABC):
 
     def recast(self, kind: type[S], **changes: Any) -> S:
         """The rows as another kind of sample, with some fields changed."""
-        return kind(**{field.name: getattr(self, field.name) for field in fields(Sample)} | changes)
+        return kind(**{f.name: getattr(self, f.name) for f in fields(Sample)} | changes)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """The sample of some rows. Units keep their codes, even those left without a row."""
-        columns = {name: getattr(self, name) for name in _ROW_FIELDS}
+        columns = {name: getattr(self, name) for name in _ROW_FIELDS.split()}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
     def select(self, rows: Ints) -> Self:
@@ -217,6 +268,14 @@ class Sample(ABC):
             return sample
         units, codes = np.unique(sample.unit, return_inverse=True)
         return replace(sample, unit=codes, labels=self.unit_index[units])
+
+    def in_levels(self, levels: tuple[pd.Index, ...]) -> Self:
+        """The sample with only these levels, whose labels are the first of its own."""
+        if self.groups is None or not levels:
+            return replace(self, groups=None, levels=())
+        names = [labels.name for labels in self.levels]
+        columns = [names.index(labels.name) for labels in levels]
+        return replace(self, groups=self.groups[:, columns], levels=levels)
 
     def require_failure(self) -> None:
         """Refuse a sample without a failure, saying what it still shows."""

@@ -26,7 +26,9 @@ QUESTIONS = {
     "survival_function_at_times": lambda fit: fit.survival_function_at_times([1]),
     "predict": lambda fit: fit.predict("duration", "failed", data=NEW),
     "predict_counts": lambda fit: fit.predict_counts("failed", "duration", data=NEW),
-    "predict_history": lambda fit: fit.predict_history("duration", "failed", data=NEW, unit="load"),
+    "predict_history": lambda fit: fit.predict_history(
+        "duration", "failed", data=NEW, unit=NEW["load"] - 9
+    ),
     "predict_survival_function": lambda fit: fit.predict_survival_function([1]),
     "remaining_life": lambda fit: fit.remaining_life(1),
     "remaining_life of all": lambda fit: fit.remaining_life(1, in_service=True),
@@ -172,7 +174,7 @@ def test_a_bad_setting_is_refused_by_the_next_fit():
 def test_results_outlive_an_update_and_cannot_be_set():
     fit = fitted("sequence")
     results, before = fit.results_, fitted("sequence").forecast(1)
-    fit.update(data=fleet().head(9))
+    fit.update(data=fleet().head(9).assign(duration=0.5))
     pd.testing.assert_frame_equal(results.forecast(1), before)
     assert not fit.forecast(1).equals(before)
     with pytest.raises(FrozenInstanceError):

@@ -133,7 +133,7 @@ def test_a_log_takes_healthy_machines_and_predicts_new_ones():
         fitted.predict_history("age", **columns)["estimate"], fitted.estimates_["estimate"]
     )
     with pytest.raises(ValueError, match="predict_history"):
-        fitted.predict("age", data=log.dropna(), unit="machine")
+        fitted.predict("age", data=log.dropna(), unit=list("xxxy"))
 
 
 def test_timedeltas_serve_as_horizons(fleet):
