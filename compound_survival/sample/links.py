@@ -113,7 +113,7 @@ def _listed_in_turn(sample: Sample, unit: Ints, tick: float) -> int:
     """How many more rows begin at one gap after the row above than after the row above that."""
 
     def gaps(lag: int) -> Floats:
-        gap = np.rint((sample.starts[lag:] - sample.time[:-lag]) / tick)
+        gap: Floats = np.rint((sample.starts[lag:] - sample.time[:-lag]) / tick)
         return gap[(gap >= 0) & (unit[lag:] == unit[:-lag]) & ~sample.failed[:-lag]]
 
     values, often = np.unique(np.append(gaps(1), 0), return_counts=True)

@@ -140,12 +140,12 @@ def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
 
 def _refuse_stray_counts(table: pd.DataFrame, used: dict[str, Any], sample: Sample) -> None:
     """Refuse a column of whole numbers that has no role, and so may be meant as the count."""
-    own = set(sample.source.columns.values()) - {"age"}
+    own = set(sample.source.columns.values())
     roles = {name for columns in _roles(sample).values() for name in columns}
-    if (own - roles) & set(table):
+    if own - roles - {"age"} and own <= set(table):
         return  # Rows of the fit's own table, whose other columns were no counts there.
     for name, column in table.items():
-        if name in {*roles, *used, used["age"]} or _IDENTIFIER.search(str(name)):
+        if name in {*own, *roles, *used, used["age"]} or _IDENTIFIER.search(str(name)):
             continue
         values = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
         if column.dtype.kind not in "mM" and values.max() > 1 and (values % 1 == 0).all():
