@@ -8,6 +8,11 @@ import pandas as pd
 from compound_survival.errors import Refusal
 
 
+def in_utc(dates: pd.DataFrame) -> pd.Series:
+    """`clock` times less their `zone`, an offset from UTC. A time without one is in UTC."""
+    return dates["clock"] - dates["zone"].fillna(pd.Timedelta(0).as_unit("us"))
+
+
 def ages_from_dates(
     dates: Mapping[str, pd.DataFrame],
     as_of: datetime | None,
@@ -19,8 +24,7 @@ def ages_from_dates(
     Parameters
     ----------
     dates
-        The `start`, and any of `end`, `entry` and `repair_date`. Each has a column of `clock`
-        times, and one of offsets from UTC, the `zone`. A time without a zone is in UTC.
+        The `start`, and any of `end`, `entry` and `repair_date`. Each is as `in_utc` takes it.
     as_of
         The day to which rows without an end were watched.
     machines
@@ -28,14 +32,13 @@ def ages_from_dates(
     refuse
         Given a role, some rows, a problem and a remedy, it raises an error if there are any rows.
     """
-    clocks = pd.DataFrame({role: date["clock"] for role, date in dates.items()})
     zones = pd.DataFrame({role: date["zone"] for role, date in dates.items()})
-    utc = clocks - zones.fillna(pd.Timedelta(0).as_unit("us"))
+    utc = pd.DataFrame({role: in_utc(date) for role, date in dates.items()})
     start, abroad = utc["start"], (zones.abs() > pd.Timedelta(0)).any(axis=1)
     refuse("start", start.isna(), "needs a date", "")
-    for role, clock in clocks.items():
-        day = clock.dt.normalize()
-        doubtful = abroad & zones[role].isna() & (clock > day)
+    for role, date in dates.items():
+        day = date["clock"].dt.normalize()
+        doubtful = abroad & zones[role].isna() & (date["clock"] > day)
         refuse(role, doubtful, "has no time zone, unlike the rest of its row", "give it one")
         # Watching may well have begun before an item was put in service.
         refuse(role, (utc[role] < start) & (role != "entry"), "is before the start", "")

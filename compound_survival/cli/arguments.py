@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from compound_survival.cli.ages import ages_from_dates
+from compound_survival.arrays import Bools
+from compound_survival.cli.ages import ages_from_dates, in_utc
 from compound_survival.cli.options import Options
-from compound_survival.cli.reading import Origin, Table, read_dates, read_numbers, read_table
-from compound_survival.cli.reading.dates import in_utc, looks_dated
+from compound_survival.cli.reading import Table, read_dates, read_numbers, read_table
+from compound_survival.cli.reading.dates import looks_dated
 from compound_survival.cli.reading.header import find_header
-from compound_survival.cli.reading.numbers import looks_numeric
-from compound_survival.cli.reading.table import matches, name_key
+from compound_survival.cli.reading.labels import read_codes, read_labels
+from compound_survival.cli.reading.numbers import is_numeric
+from compound_survival.cli.reading.table import matches
 from compound_survival.cli.reading.totals import find_totals
 from compound_survival.errors import Refusal
 from compound_survival.presentation.report.times import named_unit, per_year, unit_in
@@ -54,22 +54,32 @@ def read_arguments(options: Options) -> Arguments:
     pace = options.usage if re.fullmatch(r"\d*\.?\d+", options.usage or "") else None
     named = [getattr(options, role) for role in (*_COLUMNS.split(), "in_service")]
     named += [*options.unit, None if pace else options.usage]
-    table = read_table(options, [*filter(None, named)])
+    table = read_table(options, wanted := [*filter(None, named)])
     roles = _numeric_roles(table, options)
     covariates, measured = _formula_columns(table, options.formula)
-    table, numbers = _records(table, options, [*roles.values(), *measured])
+    mark = {"point": ".", "comma": ","}.get(options.decimal or "")
+    numbers = read_numbers(table, [*roles.values(), *measured], mark)
+    if not options.keep_totals:
+        totals = _totals(table, options, numbers)
+        table, numbers = table.without(totals), {k: v[~totals] for k, v in numbers.items()}
+    amounts = options.failures, options.exposure, options.weights, options.usage
+    for name in (*wanted, *numbers, *covariates):
+        table.refuse_valueless(name, additive=name in amounts)
+        if name in numbers and numbers[name].hasnans:
+            text = table.text(name)
+            table.refuse(text, np.asarray(numbers[name].isna() & text.notna()), "is not a number")
     fit: dict[str, Any] = {role: numbers[name] for role, name in roles.items()}
     usage = fit.pop("usage", pace and float(pace))
     if options.event:
-        fit["event_observed"] = _codes(table, options.event)
+        fit["event_observed"] = read_codes(table, options.event)
     if options.age and options.end and "end" not in fit:
         fit["end"] = table.text(options.end)
     if options.unit:
-        units = pd.concat([_labels(table, name) for name in options.unit], axis=1)
+        units = pd.concat([read_labels(table, name) for name in options.unit], axis=1)
         fit["unit"] = units.loc[:, ~units.columns.duplicated()]
     for role in ("strata", "item"):
         if name := getattr(options, role):
-            fit[role] = _labels(table, name)
+            fit[role] = read_labels(table, name)
     if options.formula:
         columns = {name: numbers[name] for name in measured}
         for name in covariates.keys() - measured:
@@ -81,7 +91,7 @@ def read_arguments(options: Options) -> Arguments:
     machines = None
     if options.kind == "history":
         machines = fit["unit"].groupby(list(fit["unit"]), sort=False, dropna=False).ngroup()
-    in_service: Any = _codes(table, options.in_service) if options.in_service else None
+    in_service: Any = read_codes(table, options.in_service) if options.in_service else None
     if options.start:
         fit |= _ages(table, options, machines)
         _events_from_dates(table, options, fit)
@@ -111,7 +121,7 @@ def _numeric_roles(table: Table, options: Options) -> dict[str, str]:
     }
     if not options.start:
         roles["entry"] = options.entry
-        roles["end"] = options.end if options.end and _is_numeric(table, options.end) else None
+        roles["end"] = options.end if options.end and is_numeric(table, options.end) else None
     return {role: name for role, name in roles.items() if name and name in table}
 
 
@@ -123,57 +133,21 @@ def _formula_columns(table: Table, formula: str | None) -> tuple[dict[str, bool]
     marked = formula_columns(formula, header, categorical=True)
     names = {str(name): name in marked for name in formula_columns(formula, header)}
     find_header([header], list(names))
-    return names, [name for name in names if not names[name] and _is_numeric(table, name)]
+    return names, [name for name in names if not names[name] and is_numeric(table, name)]
 
 
-def _is_numeric(table: Table, name: str) -> bool:
-    """Most cells decide, so that one stray word is an error and does not make a column text."""
-    cells = table.text(name).dropna()
-    return bool(2 * looks_numeric(cells).sum() > len(cells))
-
-
-def _records(
-    table: Table, options: Options, names: list[str]
-) -> tuple[Table, dict[str, pd.Series]]:
-    """The table without its totals, and some of its columns as numbers."""
-    numbers = read_numbers(table, names, {"point": ".", "comma": ","}.get(options.decimal or ""))
-    if not options.keep_totals:
-        summed = [options.duration, options.failures or options.age, options.exposure]
-        amounts = [numbers[name] for name in (*summed, options.weights) if name]
-        if options.event and not options.failure_value:
-            codes, values = pd.factorize(table.text(options.event), use_na_sentinel=False)
-            failed = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)[codes]
-            amounts += [pd.Series(failed)] * int(np.isnan(failed).mean() < 0.5)
-        dated = matches(table.text(options.start), r".*\d.*") if options.start else False
-        totals = find_totals(table, options.unit, amounts, dated)
-        table, numbers = table.without(totals), {k: v[~totals] for k, v in numbers.items()}
-    for name, values in numbers.items():
-        if values.hasnans:
-            text = table.text(name)
-            table.refuse(text, np.asarray(values.isna() & text.notna()), "is not a number")
-        if name in (options.failures, options.exposure, options.weights, options.usage):
-            shared = table.comes_from(name, Origin.ROW_ABOVE)
-            problem = "is merged with the row above, so it could be each row's or their sum"
-            table.refuse(values, shared, problem, "give each row its own")
-    return table, numbers
-
-
-def _codes(table: Table, name: str) -> pd.Series:
-    """A column of codes, in which 1,00 is 1 and a spreadsheet's error is no code."""
-    text = table.text(name)
-    table.refuse(text, matches(text, r"#[A-Z/0_]+[!?]?|n/a|nan|null"), "is not a value")
-    whole = pc.replace_substring_regex(pa.array(text), r"^(-?\d+)([.,]0*)?([eE]\+?0+)?$", r"\1")
-    return pd.Series(whole, text.index, text.dtype, text.name)
-
-
-def _labels(table: Table, name: str) -> pd.Series:
-    text = table.text(name)
-    distinct = pd.Series(text.unique()).dropna()
-    alike = distinct[distinct.str.lower().duplicated(keep=False)]
-    if len(alike):
-        shown = listing(sorted(alike, key=name_key))
-        table.notes.append(f"Labels that differ only in case are kept apart: {shown}.")
-    return text
+def _totals(table: Table, options: Options, numbers: dict[str, pd.Series]) -> Bools:
+    summed = options.duration, options.failures or options.age, options.exposure, options.weights
+    amounts = [numbers[name] for name in summed if name]
+    if options.event and not options.failure_value:
+        codes, values = pd.factorize(table.text(options.event), use_na_sentinel=False)
+        failed = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)[codes]
+        if np.isnan(failed).mean() < 0.5:  # Words, such as yes and no, have no sum.
+            amounts.append(pd.Series(failed))
+    dated = np.zeros(len(table.cells), bool)
+    if options.start:
+        dated = matches(table.text(options.start), r".*\d.*")
+    return find_totals(table, options.unit, amounts, dated)
 
 
 def _covariate(table: Table, name: str, categories: bool, date_order: str | None) -> pd.Series:
@@ -187,7 +161,7 @@ def _covariate(table: Table, name: str, categories: bool, date_order: str | None
             return numbers
     if not categories and 2 * looks_dated(text).sum() > len(text):
         return in_utc(read_dates(table, [name], date_order)[name])
-    return _labels(table, name)
+    return read_labels(table, name)
 
 
 def _by_machine(table: Table, flags: pd.Series, machines: pd.Series) -> np.ndarray:

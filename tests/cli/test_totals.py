@@ -40,6 +40,7 @@ NORTH, SOUTH, ALL = "North,3000,5", "South,7500,4", "World,10500,9"
         ([ALL, NORTH, *ROWS[:2], SOUTH, *ROWS[2:]], COUNTS, "--skip 2,3,6,"),
         ([ALL, *ROWS, ALL], COUNTS, "--skip 2,7,"),
         (["All,30,0", "a,10,0", "b,20,0"], COUNTS, "Row 2 is the sum"),
+        ([*ROWS, "All,4000,8", "All,6500,1"], COUNTS, "--skip 6,7,"),
         (["x,6912,3", "a,1234,1", "b,5678,2"], COUNTS, "Row 2 is the sum"),
         (["a,10,0", "x,100,1", "a,20,1", "b,30,0", "b,40,0"], LIFETIMES, "Row 3 is the sum"),
         ([*ROWS, "Average,2625,2"], COUNTS, "Row 6 is the average"),
@@ -84,3 +85,8 @@ def test_only_the_sum_of_a_random_table_is_refused(read, seed):
     rows.loc[len(rows)] = rows.sum()
     with pytest.raises(ValueError, match="is the sum"):
         read(rows.sample(frac=1, random_state=seed).round(1).to_csv(index_label="model"), **COUNTS)
+
+
+def test_ones_and_zeros_add_up_only_by_chance(read):
+    log = table("a,5,1", "a,9,0", "b,3,1", "b,4,1", "b,9,0", "c,2,1", "c,9,0")
+    assert len(read(log, age="hours", failures="n", unit=("model",))["ages"]) == 7

@@ -90,6 +90,11 @@ def test_a_merged_cell_holds_for_each_of_its_rows(read, content):
     assert list(fit["durations"].dt.days) == [10, 10, 30, 30]
 
 
+def test_a_total_may_have_a_merged_label_and_no_result(read):
+    rows = [["lot", "hours", "failed"], ["a", 5, 1], ["b", 6, 0], ["Total", None, "=SUM(C2:C3)"]]
+    assert list(read(xlsx(rows, ["A4:B4"]), **LIFETIMES)["durations"]) == [5, 6]
+
+
 def test_a_merge_that_could_mean_two_things_is_refused(read):
     with pytest.raises(ValueError, match="'end', row 3, is merged with the column before"):
         read(xlsx(DATES, ["B3:C3"]), **DATED)

@@ -37,11 +37,6 @@ def looks_dated(text: pd.Series) -> Bools:
     return matches(text, rf"((19|20)\d\d[/-][01]\d[/-]{day}|{ends})([T ,].*)?")
 
 
-def in_utc(dates: pd.DataFrame) -> pd.Series:
-    """A column of `read_dates` on one clock. A time without a zone is taken as it stands."""
-    return dates["clock"] - dates["zone"].fillna(pd.Timedelta(0).as_unit("us"))
-
-
 def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[str, pd.DataFrame]:
     """Each column's `clock` times as written, and their `zone`, an offset from UTC, where given.
 

@@ -21,9 +21,10 @@ def _spelling(point: str, group: str) -> str:
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
-def looks_numeric(text: pd.Series) -> Bools:
-    """Which cells are numbers, with either decimal mark, or times such as 12:30:00."""
-    return matches(text, "|".join([*_SPELLINGS.values(), _ELAPSED]))
+def is_numeric(table: Table, name: str) -> bool:
+    """Most cells decide, so that one stray word is an error and does not make a column text."""
+    cells = table.text(name).dropna()
+    return bool(2 * matches(cells, "|".join([*_SPELLINGS.values(), _ELAPSED])).sum() > len(cells))
 
 
 def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> dict[str, pd.Series]:

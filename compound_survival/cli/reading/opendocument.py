@@ -45,7 +45,7 @@ def _cells(element: Element, row: int, merged: list[Range]) -> list[Any]:
     column = 0
     for cell in element:
         repeats = len(_ALL_COLUMNS[column : column + _count(cell, "columns-repeated")])
-        if (value := _value(cell)) != "":
+        if cell.tag == _TABLE + "table-cell" and (value := _value(cell)) != "":
             cells += [""] * (column - len(cells)) + [value] * repeats
             height, width = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
             if height * width > 1:

@@ -87,11 +87,6 @@ class Table:
     def __getitem__(self, name: str) -> pd.Series:
         """A column by its name in any case, with blank cells missing."""
         column = self.cells.iloc[:, self._position(name)]
-        remedy = "open the workbook in a spreadsheet program, recalculate it and save it"
-        uncalculated = self.comes_from(name, Origin.UNCALCULATED)
-        self.refuse(column, uncalculated, "is a formula that was never calculated", remedy)
-        spanning = self.comes_from(name, Origin.COLUMN_BEFORE)
-        self.refuse(column, spanning, "is merged with the column before")
         return _tidy(column) if column.dtype == TEXT else column
 
     def text(self, name: str) -> pd.Series:
@@ -107,6 +102,21 @@ class Table:
         if self.origins is None:
             return np.zeros(len(self.cells), dtype=bool)
         return np.asarray(self.origins[:, self._position(name)] & origin, bool)
+
+    def refuse_valueless(self, name: str, *, additive: bool) -> None:
+        """Refuse a workbook's cells whose value is missing or in doubt, though they look sound."""
+        causes = {
+            Origin.UNCALCULATED: (
+                "a formula that was never calculated",
+                "recalculate the workbook",
+            ),
+            Origin.COLUMN_BEFORE: ("merged with the column before", ""),
+        }
+        if additive:  # The value could be each row's, or their sum.
+            causes[Origin.ROW_ABOVE] = "merged with the row above", "give each row its own"
+        for origin, (problem, remedy) in causes.items():
+            if (cells := self.comes_from(name, origin)).any():
+                self.refuse(self[name], cells, f"is {problem}", remedy)
 
     def without(self, rows: Bools) -> Self:
         """The table less some rows."""

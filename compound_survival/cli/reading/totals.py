@@ -15,13 +15,13 @@ _SUBTOTAL = rf"{_TOTAL}|.* total"
 _WHOLE = r".*\b(all|overall|both|combined|fleet|totals?)\b.*"
 _MEAN = r"\s*(average|avg|mean)\W*"
 _ROUNDING = 2e-3  # A total and its parts may each be rounded to three figures.
-# Three rows of round numbers, such as 10, 20 and 30, often add up by chance. It is rare from this
-# many rows on, or where the numbers are fine enough to have missed in this many ways.
-_MANY_ROWS, _MANY_WAYS = 5, 20
+_ENOUGH_EVIDENCE = 10  # Just above that of 1, 2 and 3 failures in 100, 200 and 300 hours.
+_LONE_PARTS = 10  # A table that opens with more blocks of one row is of rows that repeat.
 
 
+@np.errstate(all="ignore")  # Numbers that overflow are for the validator to refuse.
 def find_totals(
-    table: Table, units: Sequence[str], amounts: Sequence[pd.Series], dated: Bools | bool
+    table: Table, units: Sequence[str], amounts: Sequence[pd.Series], dated: Bools
 ) -> Bools:
     """The rows that both say they are a total and add up. Where only one holds, refuse.
 
@@ -43,16 +43,20 @@ def find_totals(
     values = np.reshape(columns, (len(amounts), len(table.cells))).T
     named = labelled(_SUBTOTAL)
     parts = np.nansum(values[~named], axis=0)
-    totals = named & np.logical_not(dated) & (np.isnan(values) | _close(values, parts)).all(axis=1)
+    totals = named & ~dated & (np.isnan(values) | _close(values, parts)).all(axis=1)
     refuse(named & (named.all() | ~totals), "looks like a total")
     if amounts and np.count_nonzero(~totals) > 2:
-        values, sums = np.nan_to_num(values[~totals]), np.zeros_like(totals)
-        sums[~totals] = _sums(values)
-        if sums.any() and (_rare_by_chance(values) or labelled(_WHOLE)[sums].all()):
+        values, sums = np.nan_to_num(values), np.zeros_like(totals)
+        sums[~totals] = _sums(rest := values[~totals])
+        if sums.any() and _evidence(rest, sums[~totals]) >= _ENOUGH_EVIDENCE:
             refuse(sums, "is the sum of other rows")
-        if np.count_nonzero(mean := labelled(_MEAN)) == 1:
-            # The mean of counts may be shown as a whole number.
-            near = np.allclose(values[mean[~totals]], values.mean(axis=0), _ROUNDING, 0.5)
+        whole = labelled(_WHOLE) & ~totals & ~dated
+        if _close(2 * values[whole].sum(axis=0), rest.sum(axis=0)).all():
+            refuse(whole, "is the sum of other rows")
+        if np.count_nonzero(mean := labelled(_MEAN) & ~dated) == 1:
+            # A mean may be shown as a whole number.
+            slack = 0.5 * (values[mean] % 1 == 0)
+            near = np.isclose(values[mean], rest.mean(axis=0), _ROUNDING, slack).all()
             refuse(mean & near, "is the average of the other rows")
     for row in table.cells.index[totals]:
         table.notes.append(f"Left out row {row} as a total; --keep-totals keeps it.")
@@ -99,14 +103,14 @@ def _ends_of_blocks(values: Floats, top: Floats) -> list[int]:
         else:
             block += row
         # Ordinary rows soon pass any sum in the table, and rows that repeat are not sums.
-        if (block > top * (1 + _ROUNDING)).any() or 2 * len(ends) > max(i, 2 * _MANY_ROWS):
+        if (block > top * (1 + _ROUNDING)).any() or 2 * len(ends) > max(i, 2 * _LONE_PARTS):
             return []
     return ends if not block.any() and 2 * len(ends) < len(values) else []
 
 
-def _rare_by_chance(values: Floats) -> bool:
-    if np.count_nonzero(values.any(axis=1)) >= _MANY_ROWS:
-        return True
+def _evidence(values: Floats, sums: Bools) -> float:
+    """Roughly the odds against sums that hold by chance, which grow with digits and with parts."""
     whole = np.rint(np.clip(values, 0, 1e12) * 1e6).astype(np.int64)
-    ways = whole.max(axis=0) / np.maximum(np.gcd.reduce(whole), 1)
-    return bool(np.maximum(ways, 1).prod() >= _MANY_WAYS)
+    steps = whole.max(axis=0) / np.maximum(np.gcd.reduce(whole), 1)
+    parts_per_sum = np.count_nonzero(values[~sums].any(axis=1)) / np.count_nonzero(sums)
+    return float(np.maximum(steps, 1).prod() * (parts_per_sum - 1))

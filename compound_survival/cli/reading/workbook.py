@@ -23,7 +23,7 @@ def read_workbook(raw: bytes, wanted: Sequence[str], sheet: str | None) -> Table
     except (Refusal, MemoryError, KeyboardInterrupt):
         raise
     except BaseException as error:  # Each layer has errors of its own, down to Rust's panics.
-        problem = f"The workbook is damaged or cut short, or has a password ({error})"
+        problem = f"The file is no workbook, is damaged or cut short, or has a password ({error})"
         raise Refusal(problem, "save it again") from None
     chosen = [name for name in sheets if sheet is None or name_key(name) == name_key(sheet)]
     if not chosen:
