@@ -108,13 +108,21 @@ def test_a_merge_that_could_mean_two_things_is_refused(read):
         (xlsx(DATES, C3="=B3+10"), "'end', row 3, is a formula that was never calculated"),
         (xlsx(DATES, A3="=A2"), "'lot', row 3, is a formula that was never calculated"),
         (ods(DATES[0], ["a", day(START), {"formula": "of:=[.B2]+1"}]), "never calculated"),
+        (xlsx(DATES, A3="#REF!"), "'#REF!' in column 'lot', row 3"),
         (xlsx(DATES, C3="#N/A"), "'#N/A' in column 'end', row 3"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_cell_without_a_value_is_not_a_running_item(read, content, cause):
     with pytest.raises(ValueError, match=cause):
         read(content, **DATED)
+
+
+def test_an_error_in_opendocument_is_not_the_zero_that_it_is_saved_as(read):
+    calc = "urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0"
+    error = {"valuetype": "float", "value": 0, "qattributes": {(calc, "value-type"): "error"}}
+    with pytest.raises(ValueError, match="'failed', row 2, is not a value"):
+        read(ods(["hours", "failed"], ["5", error]), **LIFETIMES)
 
 
 def test_a_writers_stand_in_for_a_result_is_not_a_running_item(read):

@@ -13,6 +13,7 @@ from compound_survival.cli.reading.sheet import UNCALCULATED, Range, Sheet, chec
 _OFFICE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "table", "text")
 )
+_LIBREOFFICE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 _DURATION = re.compile(r"P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 _ALL_COLUMNS = range(2**14)
 
@@ -57,6 +58,8 @@ def _cells(element: Element, row: int, merged: list[Range]) -> list[Any]:
 
 def _value(cell: Element) -> Any:
     kind, paragraphs = cell.get(_OFFICE + "value-type"), cell.findall(_TEXT + "p")
+    if cell.get(_LIBREOFFICE + "value-type") == "error":  # Its value is 0 or empty.
+        return "".join(map(_shown, paragraphs)) or "#N/A"
     if kind in ("float", "percentage", "currency"):
         return float(cell.attrib[_OFFICE + "value"])
     if kind == "time" and (parts := _DURATION.fullmatch(cell.attrib[_OFFICE + "time-value"])):
@@ -66,7 +69,6 @@ def _value(cell: Element) -> Any:
         return datetime.fromisoformat(cell.attrib[_OFFICE + "date-value"])
     if kind is None and not paragraphs and _TABLE + "formula" in cell.attrib:
         return UNCALCULATED
-    # An error, such as #N/A, has an empty value and shows its code.
     return cell.get(f"{_OFFICE}{kind}-value") or "\n".join(map(_shown, paragraphs))
 
 
