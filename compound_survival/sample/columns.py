@@ -205,7 +205,7 @@ class Columns:
         elif not types.is_numeric_dtype(series):
             parsed = pd.to_numeric(series.astype(object), errors="coerce")
             bad = (parsed.isna() & series.notna()).to_numpy()
-            self.refuse(bad, name, f"is not a number ({listing(series[bad].unique())})")
+            self.refuse(bad, name, f"is not a number ({listing(series[bad].astype(str).unique())})")
             series = parsed
         values: Floats = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
         self.refuse_missing(np.isnan(values), name)

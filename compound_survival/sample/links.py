@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.sample.table import Sample
 from compound_survival.sample.ties import ROUND_OFF, same_age
 
@@ -114,7 +114,8 @@ def _listed_in_turn(sample: Sample, unit: Ints, tick: float) -> int:
 
     def gaps(lag: int) -> Floats:
         gap: Floats = np.rint((sample.starts[lag:] - sample.time[:-lag]) / tick)
-        return gap[(gap >= 0) & (unit[lag:] == unit[:-lag]) & ~sample.failed[:-lag]]
+        usable: Bools = (gap >= 0) & (unit[lag:] == unit[:-lag]) & ~sample.failed[:-lag]
+        return gap[usable]
 
     values, often = np.unique(np.append(gaps(1), 0), return_counts=True)
     return int(often.max() - np.sum(gaps(2) == values[often.argmax()]))

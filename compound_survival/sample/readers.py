@@ -298,8 +298,11 @@ def _assemble(
 
 
 def _grouped(sample: S, columns: Columns, groups: Column, fitted: Sample | None) -> S:
+    """The sample with its own levels or, if its rows are new, with those of the fit."""
     if fitted is None:
         return with_groups(sample, read_levels(columns, groups))
+    if fitted.nuisance is None and sample.nuisance is not None:
+        raise Refusal("was no part of the fit", "leave it out", "nuisance")
     units = None if sample.unit is None else Level(sample.unit, sample.labels)
     codes = groups_of_new_rows(fitted, columns, units, groups)
     return replace(sample, groups=codes, levels=fitted.levels)

@@ -62,9 +62,10 @@ def other_items(
     """
     table = _as_table(items, sample)
     arguments = {"age": items} if table is None else _columns_of(table, sample)
+    columns = Columns(table, time_unit, **arguments)
     if table is not None and "count" not in arguments:
         _refuse_stray_counts(table, arguments, sample)
-    return _listed(sample, Columns(table, time_unit, **arguments), negative, worn)
+    return _listed(sample, columns, negative, worn)
 
 
 def _listed(sample: Sample, columns: Columns, negative: bool, worn: bool) -> Roster:
@@ -103,7 +104,11 @@ def _as_table(value: Any, sample: Sample) -> pd.DataFrame | None:
         value = pd.Series(value._asdict(), dtype=object)
     if isinstance(value, pd.Series):
         fields = {*names, "age", "item_age", "count", *sample.source.columns.values()}
-        if value.index.dtype == object and value.index.isin(list(fields)).any():
+        # A row is labelled by columns' names, and is itself named by its place in the table.
+        if value.index.inferred_type == "string" and (
+            value.index.str.lower().isin([str(name).lower() for name in fields]).any()
+            or (pd.api.types.is_integer(value.name) and value.index.name is None)
+        ):
             value = pd.DataFrame([value.to_dict()], [0 if value.name is None else value.name])
         elif names & set(value.index.names):
             value = value.to_frame("item_age")

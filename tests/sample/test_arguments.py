@@ -136,6 +136,19 @@ def test_a_column_that_may_be_the_count_is_refused(name, fitted):
         fitted.forecast(5, items=STOCK.rename(columns={"count": name}))
 
 
+@pytest.mark.parametrize(
+    "row", [pd.Series({"Age": 2, "Count": 500}), pd.Series({"used": 2, "qty": 500}, name=0)]
+)
+def test_a_row_with_other_names_is_not_a_list_of_ages(row, fitted):
+    with pytest.raises(Refusal, match="'age' is not a column"):
+        fitted.forecast(5, items=row)
+
+
+def test_new_rows_take_no_measurement_that_the_fit_lacks(fitted):
+    with pytest.raises(Refusal, match="nuisance was no part"):
+        fitted.predict([1], nuisance=[2])
+
+
 def test_a_row_of_a_table_as_units(fitted):
     assert_allclose(*(fitted.predict_survival_function([5], u) for u in (STOCK.iloc[0], 3)))
 
@@ -150,6 +163,9 @@ def test_a_mask_is_neither_ages_nor_labels(fitted):
 def test_a_fitted_unit_is_not_predicted_without_its_rows(fitted):
     with pytest.raises(Refusal, match=r"fitted units \(3\).*together"):
         fitted.predict([1.0, 1.0], [0, 0], unit=[3, 99])
+    longer = pd.concat([ROWS, ROWS[:1]])
+    both = fitted.predict("hours", "failed", data=longer, unit="lot", weights="n")
+    assert both["exposure"][0] > fitted.estimates_["exposure"][0]
     own = fitted.predict("hours", "failed", data=ROWS[ROWS["lot"] == 3], unit="lot", weights="n")
     assert_allclose(own["estimate"], fitted.estimates_["estimate"][3], rtol=1e-3)
     totals = CompoundFitter(method="gamma").fit_counts("failed", "hours", data=ROWS, unit="lot")
