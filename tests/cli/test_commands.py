@@ -90,6 +90,18 @@ def test_a_formula_gives_what_it_gives_in_python(run, fleet, formula):
         assert_written(fitter.estimates_)
 
 
+def test_an_items_rows_are_one_item_in_the_forecast(run, fleet):
+    rows = fleet.assign(serial=fleet.index, entry=fleet["hours"] / 2)
+    earlier = rows.assign(entry=0, hours=rows["entry"] - 1e-3, failed=0)
+    pd.concat([earlier, rows]).to_csv("rows.csv")
+    model = f"{LIFETIMES} --family exponential --method gamma --horizon 1y -o out.parquet"
+    expected = []
+    for source in ("fleet.csv", "rows.csv --item serial --entry entry"):
+        assert run(f"fit {source} {model}")[0] == 0
+        expected.append(pd.read_parquet("out.parquet")["expected_failures"].sum())
+    assert expected[1] == pytest.approx(expected[0], 0.01)
+
+
 def test_every_row_may_be_a_failure(run, fleet):
     assert run("fit fleet.csv --duration hours --all-failed --unit model -o out.parquet")[0] == 0
     assert pd.read_parquet("out.parquet")["events"].sum() == len(fleet)

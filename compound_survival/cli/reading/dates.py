@@ -24,6 +24,7 @@ _SERIAL = r"[1-6]\d{4}(\.\d+)?"
 _OVER_12 = r"(1[3-9]|[23]\d)"
 _PAIR = r"{}[./-]{}[./-]\d\d(\d\d)?([ ,].*)?"
 _ANY = r"\d\d?"
+_DAY_AND_MONTH = _PAIR.format(_ANY, _ANY)
 _PROOFS = {"dmy": _PAIR.format(_OVER_12, _ANY), "mdy": _PAIR.format(_ANY, _OVER_12)}
 _SAME_EITHER_WAY = "|".join(_PAIR.format(f"0?{n}", f"0?{n}") for n in range(1, 13))
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -43,7 +44,7 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[st
     The columns share one order of day and month: the one given, or the one that some date proves.
     """
     texts = {name: table.text(name) for name in names}
-    order = order or _order(table, list(texts.values()))
+    order = order or _order(table, [t[matches(t, _DAY_AND_MONTH)] for t in texts.values()])
     read = {}
     for name, text in texts.items():
         codes, distinct = pd.factorize(text)
@@ -61,6 +62,7 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[st
 
 
 def _order(table: Table, texts: Sequence[pd.Series]) -> str:
+    """The order of day and month, from the dates that start with both."""
     proofs = {
         order: table.cite(text, rows)
         for text in texts
@@ -71,7 +73,7 @@ def _order(table: Table, texts: Sequence[pd.Series]) -> str:
         problem = f"Dates are in two orders: {proofs['dmy']}, but {proofs['mdy']}"
         raise Refusal(problem, "write them one way")
     for text in () if proofs else texts:
-        doubtful = matches(text, _PAIR.format(_ANY, _ANY)) & ~matches(text, _SAME_EITHER_WAY)
+        doubtful = ~matches(text, _SAME_EITHER_WAY)
         remedy = "pass $date_order dmy or $date_order mdy"
         table.refuse(text, doubtful, "could have the day or the month first", remedy)
     return next(iter(proofs), "dmy")

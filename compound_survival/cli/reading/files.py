@@ -21,7 +21,7 @@ def read_table(options: Options, wanted: Sequence[str]) -> Table:
         raw = file.read(MAX_BYTES + 1)
     check_size(len(raw))  # A pipe has no size until it is read.
     if raw.startswith(_PARQUET):
-        table = read_parquet(raw, wanted, f"{options.formula} {options.usage}")
+        table = read_parquet(raw, wanted, options.formula or "", options.usage or "")
     elif raw.startswith((_ZIP, _OLD_EXCEL)):
         table = read_workbook(raw, wanted, options.sheet)
     else:

@@ -13,7 +13,7 @@ from compound_survival.cli.reading.table import TEXT, Table, name_key
 from compound_survival.errors import Refusal
 
 
-def read_parquet(raw: bytes, wanted: Sequence[str], mentions: str) -> Table:
+def read_parquet(raw: bytes, wanted: Sequence[str], *mentions: str) -> Table:
     """The wanted columns, and any whose name is part of `mentions`. Numbers keep their types."""
     keys = set(map(name_key, wanted))
     try:
@@ -23,7 +23,7 @@ def read_parquet(raw: bytes, wanted: Sequence[str], mentions: str) -> Table:
         schema = file.schema_arrow
         find_header([schema.names], wanted)
         flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
-        keys |= {key for key in map(name_key, flat) if key in name_key(mentions)}
+        keys |= {key for key in map(name_key, flat) if key in name_key(" ".join(mentions))}
         table = file.read([name for name in schema.names if name_key(name) in keys])
         cells = pd.concat(map(_column, table.column_names, table.columns), axis=1)
     except (pa.ArrowException, OSError, UnicodeError) as error:
