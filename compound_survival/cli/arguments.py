@@ -65,9 +65,11 @@ def read_arguments(options: Options) -> Arguments:
     amounts = options.failures, options.exposure, options.weights, options.usage
     for name in (*wanted, *numbers, *covariates):
         table.refuse_valueless(name, additive=name in amounts)
-        if name in numbers and numbers[name].hasnans:
+    for name, values in numbers.items():
+        time_as_count = values.dtype.kind == "m" and name in (options.failures, options.weights)
+        if (unread := values.isna() | time_as_count).any():
             text = table.text(name)
-            table.refuse(text, np.asarray(numbers[name].isna() & text.notna()), "is not a number")
+            table.refuse(text, np.asarray(unread & text.notna()), "is not a number")
     fit: dict[str, Any] = {role: numbers[name] for role, name in roles.items()}
     usage = fit.pop("usage", pace and float(pace))
     if options.event:

@@ -194,3 +194,8 @@ def test_parquet_uuids_are_labels(read, kind):
 def test_elapsed_time_may_pass_three_centuries(read):
     fit = read("n,time\n1,4000000:30:00\n2,0:00:01.5\n", failures="n", exposure="time")
     assert list(fit["exposure"].dt.total_seconds()) == [4_000_000.5 * 3600, 1.5]
+
+
+def test_a_time_is_no_count(read):
+    with pytest.raises(ValueError, match="'2:00:00' in column 'n', row 2, is not a number"):
+        read("n,hours\n2:00:00,5\n", failures="n", exposure="hours")
