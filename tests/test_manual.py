@@ -69,7 +69,7 @@ def test_a_page_prints_what_it_shows(page, monkeypatch, capsys):
             exec(compile(block[2], page.name, "exec"), vars(module))
             printed[:] = [capsys.readouterr().out]
         elif printed and not agrees(block[2], output := printed.pop()):
-            return f"```text\n{output}```"
+            return re.sub(r" +\n", "\n", f"```text\n{output}```")
         return block[0]
 
     shown = page.read_text("utf-8")

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
 
@@ -44,12 +44,15 @@ class Encoding:
         Each factor's means, knots or levels.
     time_unit
         The unit of dates and timedeltas.
+    by_row
+        Whether a row's covariates follow from that row alone, unlike those of ``load.rank()``.
     """
 
     terms: list[tuple[Factor, ...]]
     variables: pd.DataFrame
     states: dict[Factor, dict[str, Any]]
     time_unit: pd.Timedelta
+    by_row: bool = True
 
     def factors(self, variables: pd.DataFrame) -> dict[Factor, Any]:
         """Each factor's values."""
@@ -58,7 +61,19 @@ class Encoding:
 
     def read(self, data: pd.DataFrame | None) -> pd.DataFrame:
         """The formula's columns in new rows."""
+        if not self.by_row:
+            problem = "makes a row's value depend on the other rows, so it cannot read new ones"
+            raise Refusal(problem, "put that value in a column, and fit again", "formula")
         return read_variables(data, list(self.variables), like=self.variables)
+
+    def repeats(self, variables: pd.DataFrame, values: Floats) -> bool:
+        """Whether a few rows, taken alone and in another order, get the same covariates."""
+        rows = np.linspace(len(values) - 1, 0, 4).astype(int)
+        few = variables.iloc[rows].reset_index(drop=True)
+        try:
+            return np.allclose(self.matrix(few, few.index)[0], values[rows])
+        except Refusal:
+            return False
 
     def matrix(self, variables: pd.DataFrame, index: pd.Index) -> tuple[Floats, list[str], Ints]:
         """The covariates, with each column's name and term."""
@@ -84,7 +99,11 @@ class Encoding:
             matrix = formulaic.Formula(["1", *terms], _ordering="none").get_model_matrix(
                 variables[[]], context=context, output="numpy", na_action="ignore"
             )
-        except (ValueError, TypeError) as error:  # Contrasts that do not suit the levels.
+        except (
+            ValueError,
+            TypeError,
+            LookupError,
+        ) as error:  # Contrasts that do not suit the levels.
             raise unusable(str(error)) from None
         values = np.array(np.asarray(matrix)[:, 1:], dtype=float, order="F")
         if (bad := ~np.isfinite(values).all(axis=1)).any():
@@ -141,6 +160,7 @@ class Design:
         values, names, terms = encoding.matrix(variables, columns.index)
         if not names:
             raise RedundantTermsError("has no covariate that varies", argument="formula")
+        encoding = replace(encoding, by_row=encoding.repeats(variables, values))
         offsets = np.array([parsed.terms[term][0].is_offset for term in terms])
         indicators = ((values == 0) | (values == 1)).all(axis=0) & ~offsets
         means = pd.Series(np.where(offsets, 0, weights @ values / weights.sum()), names)

@@ -27,7 +27,7 @@ MAX_PRODUCTS = 20_000
 """Products of terms that formulaic forms in about a second, before it drops the repeated ones."""
 
 _BASES = {"poly", "bs", "cr", "cs", "cc", "hashed"}
-_NUMERIC = {*TRANSFORMS, "offset"} - {"C", "I", "hashed", "Treatment"}
+_NUMERIC = {*TRANSFORMS, "offset", "sqrt", "log1p"} - {"C", "I", "hashed", "Treatment"}
 _TEXT_OR_QUOTED_NAME = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 
 
@@ -190,13 +190,19 @@ class _Rewriter(ast.NodeTransformer):
         return node if name.startswith(("np.", "contr.")) else self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        kind = "_logical" if isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor) else "_plain"
-        left, right = (_call(kind, self.visit(side)) for side in (node.left, node.right))
+        left, right = (self._operand(side, node.op) for side in (node.left, node.right))
         return ast.BinOp(left, node.op, right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        kind = "_logical" if isinstance(node.op, ast.Invert) else "_plain"
-        return ast.UnaryOp(node.op, _call(kind, self.visit(node.operand)))
+        return ast.UnaryOp(node.op, self._operand(node.operand, node.op))
+
+    def _operand(self, node: ast.expr, operator: ast.AST) -> ast.expr:
+        logical = isinstance(operator, ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert)
+        return self._through("_logical" if logical else "_plain", self.visit(node))
+
+    def _through(self, helper: str, *arguments: ast.expr) -> ast.expr:
+        """A helper's call on the last argument, unless a lambda or a loop would hide the helper."""
+        return arguments[-1] if self.bound else _call(helper, *arguments)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         function, first = _function(node), next(iter(node.args), None)
@@ -217,13 +223,13 @@ class _Rewriter(ast.NodeTransformer):
                 node.args[0] = self.formula.column(name, categorical=function == "C")
             elif first is not None:
                 node.args[0] = self.visit(first)
-            node.args[1:] = map(self.visit, node.args[1:])
+            if not (function == "C" and node.args[1:] and ast.unparse(node.args[1]) in TRANSFORMS):
+                node.args[1:] = map(self.visit, node.args[1:])
             node.keywords = [self.visit(argument) for argument in node.keywords]
-            if first is not None and function in _NUMERIC:
-                node.args[0] = _call("_number", node.args[0])
-        if node is self.tree or self.bound:
-            return node
-        return _call("_as_fitted", ast.Constant(f"{node.col_offset}-{node.end_col_offset}"), node)
+        if node.args and ast.unparse(node.func).removeprefix("np.") in _NUMERIC:
+            node.args[0] = self._through("_number", node.args[0])
+        place = ast.Constant(f"{node.col_offset}-{node.end_col_offset}")
+        return node if node is self.tree else self._through("_as_fitted", place, node)
 
 
 def _function(call: ast.Call) -> str | None:

@@ -48,7 +48,10 @@ def read_variables(
         if (missing := data[name].isna().to_numpy()).any():
             problem = f"The covariate {name!r} is missing in rows {listing(data.index[missing])}"
             raise Refusal(problem, "fill in or remove those rows")
-        values = _standard(data[name].reset_index(drop=True))
+        try:
+            values = _standard(data[name].reset_index(drop=True))
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise unusable(f"the covariate {name!r} cannot be read ({error})") from None
         variables[name] = values if like is None else _conform(values, like[name].dtype)
     return pd.DataFrame(variables, pd.RangeIndex(len(data)), copy=False)
 
@@ -68,7 +71,9 @@ def _standard(values: pd.Series) -> pd.Series:
     elif kind.startswith("date"):
         # Dates in several time zones stay objects until they are put in one.
         zoned = labels.dtype == object and getattr(labels[0], "tzinfo", None) is not None
-        labels = pd.to_datetime(labels, utc=zoned).dt.as_unit("us")
+        zone = "UTC" if zoned else getattr(labels.dtype, "tz", None)
+        labels = pd.to_datetime(labels, utc=True) if zoned else labels
+        labels = labels.astype(pd.DatetimeTZDtype("us", zone) if zone else "datetime64[us]")
     elif kind.startswith("timedelta"):
         labels = pd.to_timedelta(labels).dt.as_unit("us")
     elif kind in ("period", "interval"):
@@ -141,8 +146,8 @@ def _number(value: Any, time_unit: pd.Timedelta) -> Any:
     if isinstance(value := _plain(value), pd.Series | np.ndarray) and value.dtype.kind in "Mm":
         value = pd.Series(value)
         if value.dtype.kind == "M":
-            value = value - pd.Timestamp("1970", tz=value.dt.tz and "UTC")
-        return value / time_unit
+            value = value - pd.Timestamp("1970", tz=value.dt.tz and "UTC").as_unit("us")
+        return value / time_unit.as_unit("us")
     return value
 
 

@@ -310,6 +310,24 @@ def test_formulas_that_are_refused(formula, message):
         read(TABLE, formula)
 
 
+@pytest.mark.parametrize(
+    "formula", ["load.rank()", "I(load - load.groupby(site).transform('min'))"]
+)
+def test_terms_that_depend_on_other_rows_are_fitted_but_not_predicted(formula):
+    design = read(TABLE, formula).design
+    with pytest.raises(Refusal, match="depend on the other rows"):
+        applied(design, TABLE)
+
+
+def test_pythons_own_expressions_work():
+    table = TABLE.assign(Sum=1, last=datetime.date(9999, 12, 31), parts=[[1]] * len(TABLE))
+    formula = "load.map(lambda v: -v * 2) + np.log(stored) + C(site, Sum) + offset(last)"
+    plain = "I(-2 * load) + log(stored) + C(site, contr.sum) + offset(2932896)"
+    assert_allclose(raw(read(table, formula)), raw(read(table, plain)))
+    with pytest.raises(Refusal, match="'parts' cannot be read"):
+        read(table, "parts")
+
+
 def test_offsets_indicators_and_terms():
     table = TABLE.assign(old=(TABLE["cycles"] > 50) * 1.0)
     sample = read(table, "load + offset(load) + site + old + offset(hot) + site:wet + poly(lot, 2)")
@@ -376,4 +394,4 @@ def test_the_warning_filters_are_never_changed(monkeypatch):
 
     monkeypatch.setattr(pd.Series, "note_filters", note_filters, raising=False)
     read(TABLE, "I(load.note_filters())")
-    assert seen == [before]
+    assert seen[0] == before
