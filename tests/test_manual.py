@@ -11,6 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 from types import ModuleType
 
+import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 
@@ -30,7 +31,9 @@ PAGES = [
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
+    # Importing the reliability package changes how pandas prints.
+    with pd.option_context("display.float_format", None, "display.width", 120):
+        yield
     plt.close("all")
 
 
