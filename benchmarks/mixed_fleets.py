@@ -140,7 +140,7 @@ class Fleet:
             self.oldest, ages = traits.oldest, ages * traits.oldest
         else:
             self.oldest, ages = traits.periods, (ages * traits.periods).round()
-        table = ages.assign(failed=failed, unit=unit, serial=np.arange(n), **columns)
+        table = ages.assign(failed=failed, unit=unit, **columns)
         self.table = table[self.seen].reset_index(drop=True)
         self.horizon = traits.horizon * self.oldest
 
@@ -158,7 +158,6 @@ class Fleet:
         arguments = {
             "unit": traits.design == "batches" and "unit",
             "entry": traits.entry == "late" and "entry",
-            "item": traits.entry == "late" and "serial",
             "formula": " + ".join(terms),
             "groups": GROUPS[traits.groups],
             "rounding": hidden and "down",

@@ -96,8 +96,6 @@ def fit_default(fleet: Fleet) -> CompoundFitter:
     if fleet.repaired:
         return CompoundFitter().fit_history("age", "failures", unit="unit", **given)
     unit = "unit" if rows["unit"].nunique() > 1 else None
-    if entry.any():  # Otherwise rows that enter late could be one item's start/stop rows.
-        given["item"] = rows.index
     return CompoundFitter().fit("age", "failures", unit=unit, weights="count", **given)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import Floats, Ints, sum_by
 from compound_survival.errors import Refusal
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.sample import Roster, Sample
@@ -22,47 +22,61 @@ class Cut:
     ----------
     roster
         Each item's limit is the age at which its observation was to end.
-    waits, failures
-        The time from the cut to each later failure of those items, and its count.
+    waits, failures, units
+        The time from the cut to each later failure of those items, its count, and the unit that
+        its item was in at the cut.
     """
 
     sample: Sample
     roster: Roster
     waits: Floats
     failures: Floats
+    units: Ints
 
-    def observed(self, horizons: Floats) -> Floats:
-        """The failures that came within each horizon."""
-        order = np.argsort(self.waits)
-        totals = np.append(0.0, np.cumsum(self.failures[order]))
-        return totals[np.searchsorted(self.waits[order], horizons * (1 + ROUND_OFF), side="right")]
+    def observed(self, horizons: Floats, by_unit: bool = False) -> Floats:
+        """The failures that came within each of some increasing horizons, or units × horizons."""
+        units, size = (self.units, self.sample.n_units) if by_unit else (0, 1)
+        period, width = np.searchsorted(horizons * (1 + ROUND_OFF), self.waits), len(horizons) + 1
+        counts = sum_by(units * width + period, self.failures, size * width).reshape(size, width)
+        totals = np.cumsum(counts[:, :-1], axis=1)
+        return totals if by_unit else np.asarray(totals[0])
 
 
-def cut_sample(sample: Sample, age: float | None, back: float | None, end: Floats | None) -> Cut:
-    """Cut every row at an `age`, or a time `back` from the `end` of its observation."""
+def cut_sample(
+    sample: Sample, age: Floats | float | None, back: float | None, end: Floats | None
+) -> Cut:
+    """Cut each row at an `age`, or a time `back` from the `end` of its observation."""
     if sample.time.min() < 0:
         raise Refusal("A backtest follows items from age zero, and some durations are negative")
     item = sample.item_codes
     end = _ends(sample) if end is None else _of_item(item, end, "max")
     cut = np.full(len(sample), age) if back is None else end - back
     start, time, cut, end = tie_ages(sample.starts, sample.time, cut, end)
-    kept = np.flatnonzero((start < cut) | (time <= cut) & (cut > 0))
+    if (cut != _of_item(item, cut, "max")).any():
+        raise Refusal("varies within an item", "give each item one value", "cut_age")
+    # A failure whose age was rounded down came after that age.
+    delayed = sample.failed & (sample.rounding == "down")
+    after = (time > cut) | (time == cut) & delayed
+    kept = np.flatnonzero((cut > 0) & ((start < cut) | ~after))
     if not len(kept):
         raise Refusal("The cut leaves no data to fit", "choose a later one")
     entry = None if sample.entry is None else start
-    events = sample.events * (time <= cut)
-    earlier = replace(sample, time=np.minimum(time, cut), entry=entry, events=events)
-    earlier = replace(earlier, item=item if sample.continued.any() else None).take(kept)
+    events = sample.events * ~after
+    earlier = replace(sample, time=np.minimum(time, cut), entry=entry, events=events, item=item)
+    earlier = earlier.take(kept)
     goes_on = sample.recurrent | sample.continued | ~sample.failed
-    running = (cut > 0) & ((time > cut) | (time == cut) & (end > cut) & goes_on)
+    running = after | (time == cut) & (end > cut) & goes_on
     items = earlier.as_items(earlier.time).take(
         running[kept] & ~earlier.continued & (earlier.weights > 0)
     )
-    later = np.flatnonzero(np.isin(item, item[kept[items.row]]) & (time > cut) & sample.failed)
+    unit_at_cut = np.full(item.max() + 1, -1)
+    unit_at_cut[item[kept[items.row]]] = items.unit
+    later = np.flatnonzero((unit_at_cut[item] >= 0) & after & sample.failed)
     if not sample.recurrent:  # The forecast loses an item at its first failure.
         later = later[time[later] == _of_item(item[later], time[later], "min")]
     roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], 1e300)))
-    return Cut(earlier, roster, (time - cut)[later], (sample.events * sample.weights)[later])
+    waits, failures = (time - cut) * (1 + 4 * ROUND_OFF * delayed), sample.events * sample.weights
+    return Cut(earlier, roster, waits[later], failures[later], unit_at_cut[item[later]])
 
 
 def _of_item(item: Ints, values: Floats, statistic: str) -> Floats:

@@ -8,7 +8,7 @@ from compound_survival.sample import Sample
 
 def survival_by_unit(sample: Sample, times: Floats) -> Floats:
     """Units × increasing times. A curve is missing past its unit's last row, unless it is zero."""
-    ends = [sample.time] if sample.entry is None else [sample.time, sample.entry]
+    ends = [sample.time] if sample.entry is None else [sample.time, sample.watched_from]
     age, unit = np.concatenate(ends), np.tile(sample.unit_codes, len(ends))
     copies = np.concatenate([sample.copies, -sample.copies][: len(ends)])
     deaths = np.append(sample.events * sample.copies, np.zeros(len(age) - len(sample)))

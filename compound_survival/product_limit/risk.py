@@ -67,7 +67,7 @@ class RiskTable:
         last, size = stop - failed, len(times)
         first = np.zeros(len(time), dtype=int)
         if sample.entry is not None:
-            first = np.minimum(_first_at_risk(times, sample.entry)[order], last)
+            first = np.minimum(_first_at_risk(times, sample.watched_from)[order], last)
 
         def dying(values: Floats) -> Floats:
             return sum_by(last[failed], values[failed], size)

@@ -155,12 +155,18 @@ def limited(fit: Fit, items: Roster, max_age: Column) -> Roster:
     return items.limited(limits.numbers("max_age"))
 
 
-def cut(fit: Fit, cut_age: float | None, cut_back: float | None, end: Column, last: float) -> Cut:
+def cut(fit: Fit, cut_age: Column, cut_back: float | None, end: Column, last: float) -> Cut:
     """The data as they stood at a backtest's cut, which by default suits the `last` horizon."""
     sample, ends = fit.data, None
     if cut_age is not None and cut_back is not None:
         raise Refusal("The cut is given twice", "give $cut_age or $cut_back, not both")
-    age = None if cut_age is None else span(fit, cut_age, "cut_age")
+    age: Floats | float | None = None
+    if pd.api.types.is_list_like(cut_age) or isinstance(cut_age, str):
+        columns = aligned(sample.item_index, fit.settings.time_unit, cut_age=cut_age)
+        age = columns.ages("cut_age", negative=True)
+        age = age[sample.unit_codes] if sample.recurrent else age
+    elif cut_age is not None:
+        age = span(fit, cut_age, "cut_age")
     back = last if cut_back is None else span(fit, cut_back, "cut_back")
     shows_ends = sample.ends() is not None
     if end is not None:

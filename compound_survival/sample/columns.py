@@ -18,6 +18,10 @@ Column: TypeAlias = Any
 Table: TypeAlias = Any
 """A table of pandas, polars or Arrow, or None."""
 
+MAX_COUNT = 1e15
+"""Floats hold every whole number up to this."""
+_LONGEST = 1e100
+"""The cubes of longer times would overflow."""
 _SHOWN = 5
 _FILL = "fill in or remove those rows"
 _MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
@@ -219,12 +223,15 @@ class Columns:
         """An argument as ages or spans of time, which a mask must not pass for."""
         if self._plain(name).dtype.kind == "b":
             raise self.refusal(name, "holds true and false, not times")
-        return self.numbers(name, negative=negative)
+        values = self.numbers(name, negative=negative)
+        self.refuse(np.abs(values) > _LONGEST, name, f"is above the limit of {_LONGEST:g}")
+        return values
 
     def counts(self, name: str, remedy: str = "give whole numbers") -> Floats:
         """An argument as whole numbers from zero up."""
         values = self.numbers(name)
         self.refuse(values != np.rint(values), name, "is not a whole number", remedy)
+        self.refuse(values > MAX_COUNT, name, f"is above the limit of {MAX_COUNT:g}")
         return values
 
     def codes(self, name: str) -> tuple[Ints, pd.Index]:

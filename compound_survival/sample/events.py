@@ -13,6 +13,10 @@ from compound_survival.sample.columns import Columns, listing
 _YES, _NO = {"1", "true", "yes", "y"}, {"0", "-0", "false", "no", "n"}
 _FAILED = {"f", "fail", "failed", "failure", "dead", "died", "event"}
 _RUNNING = {"s", "c", "suspended", "suspension", "censored", "running", "survived", "alive"}
+_SOUND = re.compile(
+    r"-|none|ok(ay)?|fine|good|(un|not?.?)fail\w*|(still )?(in.?(service|use)|running|working)|"
+    r"active|healthy|intact|operat\w+|cens\w*|susp\w*|surviv\w+|right.?censored"
+)
 _GONE = {"lost", "removed", "replaced", "retired", "scrapped", "sold", "withdrawn"}
 # In a column with such a name, "yes" probably means that the row did not fail.
 _REVERSED_NAME = re.compile(
@@ -41,11 +45,13 @@ def read_flags(columns: Columns, name: str) -> Bools:
     return flags
 
 
-def all_running(outcomes: frozenset[str]) -> bool:
+def all_running(failure_value: Hashable | None, outcomes: frozenset[str]) -> bool:
     """Whether the outcomes other than failure all mean that an item is still running."""
-    if len(outcomes) == 1:
+    if len(outcomes) == 1 and _spelling(failure_value) in _FAILED | _YES - {"1"}:
+        # Beside a word for any failure, a lone other word names no cause.
         return outcomes.isdisjoint(_GONE | _FAILED - {"f"})
-    return outcomes <= _RUNNING | _NO or outcomes <= _YES
+    unsure = {word for word in outcomes - _RUNNING - _NO if not _SOUND.fullmatch(word)}
+    return not unsure or outcomes <= _YES
 
 
 def coded_alike(

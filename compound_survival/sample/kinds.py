@@ -43,8 +43,8 @@ class Lifetimes(Sample):
     def _require_settled(self) -> None:
         if not self._items[1]:
             raise Refusal(
-                "Some rows begin at or after ages where others stop, so they may be one item's "
-                "start/stop rows or separate items",
+                "Rows begin where others stop, or just after, so they may be one item's start/stop "
+                "rows or separate items",
                 "name each row's item with $item in the fit, or pass $in_service",
             )
 
@@ -81,7 +81,7 @@ class Lifetimes(Sample):
 
     def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
         if flags is None:
-            if not all_running(outcomes := self.source.other_outcomes):
+            if not all_running(self.source.failure_value, outcomes := self.source.other_outcomes):
                 raise Refusal(
                     f"The rows that did not fail are marked {listing(sorted(outcomes))}, and some "
                     "may have been lost to another cause",

@@ -10,12 +10,12 @@ from compound_survival.sample.ties import ROUND_OFF, same_age
 
 _SLACK = 0.1
 """The share of its length by which a row may overlap the next of the same item."""
-_MANY = 0.25
-"""The share of rows that a way of writing start/stop rows leaves its mark on, at the least."""
-_MOST = 0.6
-"""If this share of late entries meet a stop, even chance meetings could hide start/stop rows."""
-_PROOF = 10
-"""This many meetings, where none come by chance, prove that rows continue one another."""
+_MANY = 0.3
+"""The share of late rows that a way of writing start/stop rows leaves its mark on, at the least."""
+_ERRORS = 3.5
+"""The standard errors by which a count is beyond chance, in all but one fleet in thousands."""
+_FOLD = 10
+"""Fewer meetings count only at this multiple of chance, which yearly cohorts do not reach."""
 _BLUR = 2
 """The ticks by which rounding can move a difference of two ages, or twice that difference."""
 
@@ -26,8 +26,7 @@ def infer_items(sample: Sample) -> tuple[Ints, bool]:
     unit = np.zeros_like(separate) if sample.unit is None else sample.unit
     start, stop, kept = sample.starts, sample.time, sample.weights > 0
     almost = stop - _SLACK * (stop - start)
-    time_at_risk = np.bincount(unit, kept * (almost - start))
-    if time_at_risk.max() <= stop.max() - start.min():
+    if np.bincount(unit, kept * (almost - start)).max() <= stop.max() - start.min():
         order = separate[kept][np.lexsort(((start + stop)[kept], unit[kept]))]
         same_unit = np.diff(unit[order]) == 0
         first, second = order[:-1][same_unit], order[1:][same_unit]
@@ -37,33 +36,31 @@ def infer_items(sample: Sample) -> tuple[Ints, bool]:
             meets &= sample.weights[second] == sample.weights[first]
             settled = bool((meets | sample.failed[first]).all())
             return _join(len(sample), first[meets], second[meets]), settled
-    late = np.flatnonzero(kept & (start > start.min()))
-    running = np.flatnonzero(kept & ~sample.failed & ~same_age(start, stop))
-    if not (len(late) and len(running)):
+    late, running = kept & (start > start.min()), kept & ~sample.failed
+    lasting = ~same_age(start, stop)  # A row of no length would meet itself.
+    if not ((late & lasting).any() and (running & lasting).any()):
         return separate, True
     # One axis of whole numbers, on which each unit has a stretch of its own.
     tick = max(stop.max(), -start.min()) / 2**30
-    starts, stops, almosts = (
-        unit[rows] * 2**35 + np.rint(ages[rows] / tick).astype(np.int64)
-        for rows, ages in ((late, start), (running, stop), (running, almost))
+    starts, stops = (
+        np.sort(unit[rows] * 2**35 + np.rint(ages[rows] / tick).astype(np.int64))
+        for rows, ages in ((late & lasting, start), (running & lasting, stop))
     )
-    exact, shifted, chance = _count_meetings(np.sort(starts), np.sort(stops), stops - almosts)
-    # Four standard errors, with a floor for a count by chance that happens to be zero.
-    beyond_chance = min(chance + 4 * np.sqrt(chance + len(late) / 1000), _MOST * len(late))
-    if shifted > max(beyond_chance, _MANY * len(late), exact, 2):
-        return separate, False
-    proven = chance == 0 and exact >= _PROOF
-    if proven or exact > min(beyond_chance, len(late) / 2):
-        first, second = _pair(sample.tied, unit, separate[kept], late)
-        if len(first) == len(late) or (proven and len(first) >= exact):
-            distinct = len(np.unique(sample.tied.time[kept])) > kept.sum() / 2
-            return _join(len(sample), first, second), bool(distinct)
-    if exact > beyond_chance or _listed_in_turn(sample, unit, tick) > max(
-        _MANY * len(late), _PROOF
-    ):
-        return separate, False
-    few, weights = len(late) < _MANY * len(running), (sample.weights[running], sample.weights[late])
-    return separate, few or not _each_follows(almosts, starts, *weights)
+    gap, rounded = _commonest_gap(starts, stops, np.median((stop - almost)[running]) / tick)
+    # Rounded ages meet by chance about as often at other multiples of that gap.
+    counts = _meetings(starts, stops, gap * np.array([0, 1, -1, 2]))
+    exact, shifted = (_stands_out(counts, i, len(starts)) for i in (0, 1))
+    met, gapped, *chance = counts.sum(axis=1)
+    # Within units, rows that could all be chained are in doubt even if chance explains that.
+    if exact or (met and not rounded) or (met == len(starts) and sample.unit is not None):
+        first, second = _pair(sample.tied, unit, separate[kept], separate[late])
+        late[second] = False
+        proven = not (any(chance) or _listed_in_turn(unit, start, almost, late, running))
+        fine = len(np.unique(sample.tied.time[kept])) > kept.sum() / 2
+        whole = not late.any() or (proven and len(first) >= met)
+        return _join(len(sample), first, second), bool(whole and fine)
+    shifted = shifted and gapped > _MANY * len(starts)
+    return separate, not (shifted or _listed_in_turn(unit, start, almost, late, running))
 
 
 def _join(size: int, first: Ints, second: Ints) -> Ints:
@@ -86,45 +83,48 @@ def _pair(tied: Sample, unit: Ints, rows: Ints, late: Ints) -> tuple[Ints, Ints]
     return first[first != second], second[first != second]
 
 
-def _count_meetings(starts: Ints, stops: Ints, slack: Ints) -> tuple[int, int, int]:
-    """How many sorted starts meet a stop: exactly, after the commonest gap, and by chance.
+def _commonest_gap(starts: Ints, stops: Ints, overlap: float) -> tuple[int, bool]:
+    """The commonest gap from a stop to a start nearby, and whether ages may be rounded.
 
-    Rounded ages meet by chance about as often at other multiples of that gap.
+    They are not if, of many gaps, none comes twice.
     """
-    distinct, counts = np.unique(starts, return_counts=True)
-
-    def meetings(gap: int) -> int:
-        low, high = (np.searchsorted(stops, distinct - gap + k) for k in (-_BLUR, _BLUR + 1))
-        return int(np.minimum(high - low, counts).sum())
-
-    # A spread of starts, and the ten distinct stops around each, are enough to find that gap.
-    some, ages = starts[:: len(starts) // 10_000 + 1], np.unique(stops)
+    # A spread of starts, and the ten distinct stops around each, are enough to find it.
+    some, ages = np.unique(starts[:: len(starts) // 10_000 + 1]), np.unique(stops)
     near = np.searchsorted(ages, some) + np.arange(-8, 2)[:, None]
     gaps = (some - ages[np.clip(near, 0, len(ages) - 1)])[(near >= 0) & (near < len(ages))]
-    gaps = gaps[(np.abs(gaps) > _BLUR) & (gaps > -np.median(slack)) & (gaps < 2**32)]
-    if not len(gaps):
-        return meetings(0), 0, 0
-    values, often = np.unique(gaps, return_counts=True)
-    gap = values[often.argmax()]
-    return meetings(0), meetings(gap), max(meetings(-gap), meetings(2 * gap))
+    gaps = gaps[(np.abs(gaps) > _BLUR) & (gaps > -overlap) & (gaps < 2**32)]
+    values, often = np.unique(np.append(gaps, 2**32), return_counts=True)
+    # On a lattice all gaps are about as common, and its step is the one wanted.
+    common = values[often >= 0.8 * often.max()]
+    return int(common[np.abs(common - _BLUR).argmin()]), bool(often.max() > 1 or len(gaps) < 50)
 
 
-def _listed_in_turn(sample: Sample, unit: Ints, tick: float) -> int:
-    """How many more rows begin at one gap after the row above than after the row above that."""
-
-    def gaps(lag: int) -> Floats:
-        gap: Floats = np.rint((sample.starts[lag:] - sample.time[:-lag]) / tick)
-        usable: Bools = (gap >= 0) & (unit[lag:] == unit[:-lag]) & ~sample.failed[:-lag]
-        return gap[usable]
-
-    values, often = np.unique(np.append(gaps(1), 0), return_counts=True)
-    return int(often.max() - np.sum(gaps(2) == values[often.argmax()]))
+def _meetings(starts: Ints, stops: Ints, gaps: Ints) -> Ints:
+    """Gaps × distinct starts: how many of those starts have a stop of their own that far before."""
+    distinct, counts = np.unique(starts, return_counts=True)
+    low, high = (np.searchsorted(stops, distinct - gaps[:, None] + k) for k in (-_BLUR, _BLUR + 1))
+    return np.asarray(np.minimum(high - low, counts))
 
 
-def _each_follows(stops: Ints, starts: Ints, stopping: Floats, starting: Floats) -> bool:
-    """Whether each starting item has one of its own, in its unit, that stopped earlier."""
-    keys = np.append(2 * stops, 2 * starts + 1)
-    order = np.argsort(keys)
-    units = (keys[order] + 2**35) >> 36
-    change = pd.Series(np.append(stopping, -starting)[order])
-    return bool(change.groupby(units).cumsum().min() >= 0)
+def _stands_out(meetings: Ints, gap: int, starts: int) -> bool:
+    """Whether one gap has far more meetings than each other, or alone accounts for every start."""
+    own, others = meetings[gap], np.delete(meetings, gap, axis=0)
+    chance = others.sum(axis=1)
+    excess = own.sum() - chance
+    if own.sum() == starts > _ERRORS**2:
+        return bool(excess.min() > 0)
+    # Items that were installed together meet together, so the errors are taken age by age.
+    significant = excess > _ERRORS * np.linalg.norm(own - others, axis=1)
+    large = excess > np.minimum(_MANY * (starts - chance), _FOLD * chance)
+    return bool((significant & large).all())
+
+
+def _listed_in_turn(unit: Ints, start: Floats, stop: Floats, late: Bools, running: Bools) -> bool:
+    """Whether late rows follow on from the row above far more often than from the one below.
+
+    Separate items do not, whether they are in no order or sorted by entry or by exit.
+    """
+    same = np.diff(unit) == 0
+    above = np.sum(same & late[1:] & running[:-1] & (start[1:] >= stop[:-1]))
+    below = np.sum(same & late[:-1] & running[1:] & (start[:-1] >= stop[1:]))
+    return bool(abs(above - below) > max(_ERRORS * np.sqrt(above + below), _MANY * late.sum()))

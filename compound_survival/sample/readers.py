@@ -9,13 +9,13 @@ import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.errors import Refusal
-from compound_survival.sample.columns import Column, Columns, Table, listing, positions
+from compound_survival.sample.columns import MAX_COUNT, Column, Columns, Table, listing, positions
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import coded_alike, other_outcomes, read_failures, read_flags
 from compound_survival.sample.groups import Level, groups_of_new_rows, read_levels, with_groups
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.table import EntryType, Rounding, S, Sample, Source, WeightType
-from compound_survival.sample.ties import ROUND_OFF, same_age, tie_ages
+from compound_survival.sample.ties import ROUND_OFF, is_coarse, same_age, tie_ages
 
 
 def read_lifetimes(
@@ -67,9 +67,13 @@ def read_lifetimes(
     failed = read_failures(columns, "event_observed", failure_value)
     plain = failure_value is None
     outcomes = frozenset() if plain else other_outcomes(columns, "event_observed", failed)
+    entry = _read_entry(columns, time, negative)
+    if entry is not None:
+        at_entry = failed & same_age(entry, time) & (negative | (time != 0))
+        rounding = _rounding_at_entry(columns, at_entry, time[failed], rounding, fitted)
     sample = replace(
         _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type),
-        entry=_read_entry(columns, time, failed, negative),
+        entry=entry,
         rounding=rounding,
         source=Source(columns.names, failure_value, outcomes),
     )
@@ -81,14 +85,13 @@ def read_lifetimes(
     return _unless_fitted(_grouped(sample, columns, groups, fitted), fitted)
 
 
-def _read_entry(columns: Columns, time: Floats, failed: Bools, negative: bool) -> Floats | None:
+def _read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
     if "entry" not in columns:
         return None
     start = columns.ages("entry", negative=negative)
     if (start > time).any():
         start = np.where(np.equal(*tie_ages(start, time)), np.minimum(start, time), start)
     columns.refuse(start > time, "entry", "is after the exit", "a duration is the age at exit")
-    _refuse_failure_at_entry(columns, failed & same_age(start, time) & (negative | (time != 0)))
     return start if negative or start.any() else None
 
 
@@ -138,7 +141,7 @@ def read_counts(
         nuisance=nuisance,
     )
     counts = columns.counts("events")
-    time = columns.numbers("exposure") if "exposure" in columns else np.ones(len(counts))
+    time = columns.ages("exposure") if "exposure" in columns else np.ones(len(counts))
     if "exposure" in columns:
         columns.refuse((time == 0) & (counts > 0), "exposure", "is zero despite failures")
     sample = _assemble(Totals, columns, time, counts, formula, weight_type)
@@ -192,7 +195,8 @@ def read_history(
     closing = columns.ages("end") if ends_are_ages else age
     start = columns.ages("entry") if "entry" in columns else np.zeros(len(age))
     if "entry" in columns:
-        _refuse_failure_at_entry(columns, (counts > 0) & same_age(start, age) & (age != 0))
+        at_entry = (counts > 0) & same_age(start, age) & (age != 0)
+        rounding = _rounding_at_entry(columns, at_entry, age[counts > 0], rounding, fitted)
     age, closing, start = tie_ages(age, closing, start)
     last = _largest(codes, age)
     if ends_are_ages:
@@ -221,8 +225,16 @@ def _holds_ages(end: pd.Series) -> bool:
     return bool(values.dtype.kind == "m" or not numbers.astype(float).isin([0, 1]).all())
 
 
-def _refuse_failure_at_entry(columns: Columns, never_at_risk: Bools) -> None:
-    columns.refuse(never_at_risk, "entry", "equals the age at failure", "move the entry earlier")
+def _rounding_at_entry(
+    columns: Columns, at_entry: Bools, failures: Floats, rounding: Rounding, fitted: Sample | None
+) -> Rounding:
+    """The rounding, given the rows that fail as they enter. Only ages rounded down can do that."""
+    if not at_entry.any() or rounding == "down":
+        return rounding
+    if rounding != "auto" or not (is_coarse(failures) or (fitted and fitted.rounding == "down")):
+        remedy = 'move the entry earlier or, if ages are rounded down, pass $rounding="down"'
+        columns.refuse(at_entry, "entry", "equals the age at failure", remedy)
+    return "down"
 
 
 def _start_stop_rows(log: RepairLog, last: Floats) -> RepairLog:
@@ -273,6 +285,8 @@ def _assemble(
     items = columns.codes("item") if "item" in columns else (None, None)
     unit, labels = columns.codes("unit") if "unit" in columns else items
     weights = _read_weights(columns, weight_type, unit)
+    if weight_type == "count" and events @ weights > MAX_COUNT:
+        raise Refusal(f"The rows hold more failures than the limit of {MAX_COUNT:g}")
     design = covariates = stratum = None
     if isinstance(formula, Design):
         design, (covariates, stratum) = formula, formula.apply(columns)

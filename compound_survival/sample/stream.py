@@ -63,6 +63,7 @@ class Stream:
         }
         # Whether a unit has just one row is known only at the end, so it cannot set the default.
         options["entry_type"] = options["entry_type"] or ("window" if "unit" in given else None)
+        options["rounding"] = piece.rounding  # The first rows alone may be too few to show it.
         variables = pd.DataFrame(index=index)
         if formula is not None:
             names = formula_columns(formula, [] if table is None else table.columns)
@@ -107,6 +108,7 @@ class Stream:
             rows=joined(earlier, piece.rows).fillna({"entry": 0.0}),
             variables=joined(self.variables, piece.variables),
             groups=joined(self.groups, groups),
+            options=piece.options,
             source=replace(self.source, other_outcomes=outcomes),
             revised=not (kept.all() and earlier["durations"].equals(self.rows["durations"])),
         )

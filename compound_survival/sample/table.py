@@ -164,6 +164,13 @@ class Sample(ABC):
         return np.zeros(len(self)) if self.entry is None else self.entry
 
     @property
+    def watched_from(self) -> Floats:
+        """The entries, for risk sets. Failures rounded down to an item's entry came after it."""
+        if self.rounding != "down":
+            return self.starts
+        return np.where(self.continuing, self.starts, np.nextafter(self.starts, -np.inf))
+
+    @property
     def tied(self) -> Self:
         """The sample with ages that differ only by round-off made equal.
 

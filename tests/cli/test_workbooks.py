@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
+import xlwt
 from odf import opendocument, table, text
 from python_calamine import CalamineWorkbook
 
@@ -164,3 +165,16 @@ def test_scattered_cells_are_refused(read):
     diagonal = {f"{openpyxl.utils.get_column_letter(i)}{i}": 1 for i in range(3, 1500)}
     with pytest.raises(ValueError, match="scattered"):
         read(xlsx([["hours", "failed"]], **diagonal), **LIFETIMES)
+
+
+@pytest.mark.parametrize(("row", "column"), [(65_535, 255), (3, 255), (65_535, 5)])
+def test_an_old_workbook_is_refused_only_where_a_stray_cell_would_fill_memory(read, row, column):
+    sheet = (book := xlwt.Workbook()).add_sheet("fleet")
+    for cell in [(0, 0, "hours"), (1, 0, 5), (2, 0, 7), (row, column, "checked")]:
+        sheet.write(*cell)
+    book.save(file := io.BytesIO())
+    if row * column < 1e6:
+        assert list(read(file.getvalue(), duration="hours", all_failed=True)["durations"]) == [5, 7]
+    else:
+        with pytest.raises(ValueError, match="stray cells"):
+            read(file.getvalue(), duration="hours", all_failed=True)

@@ -82,7 +82,7 @@ def test_the_summary_names_the_units_that_are_clearly_worse(fit, page):
 def test_counts_are_forecast_only_when_asked():
     fit = CompoundFitter().fit_counts([0, 3, 9, 1], [10, 10, 12, 8])
     assert "Forecast" not in Page(fit.to_html()).texts
-    assert "one item that runs all the time" in fit.to_html(horizon=5)
+    assert "one item that runs all the time" in fit.to_html(horizon=5, exposure=1)
 
 
 def test_a_forecast_that_was_asked_for_is_never_dropped():
@@ -156,3 +156,10 @@ def test_a_bug_is_never_taken_for_a_refusal(fit, monkeypatch):
             patch.setattr(Results, question, bug)
             with pytest.raises(ValueError, match="a bug"):
                 fit.to_html()
+
+
+def test_a_forecast_from_totals_needs_the_service_ahead():
+    fitted = CompoundFitter(method="gamma").fit_counts([150, 40, 700], [4e6, 2e6, 9e6])
+    with pytest.raises(ValueError, match="pass exposure"):
+        fitted.to_html(horizon=365)
+    assert "at the pace given" in fitted.to_html(horizon=365, exposure=[900, 400, 2000])

@@ -184,3 +184,17 @@ def test_nan_in_an_arrow_column_is_no_label():
     labels = pd.arrays.ArrowExtensionArray(pa.array([np.nan, *LOT[1:].astype(float)]))
     with pytest.raises(Refusal, match="unit is missing in row 0"):
         fit(unit=labels)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"events": [1, 2**63]}, "events is above the limit"),
+        ({"events": [1, 2], "weights": [1, 1e300]}, "weights is above the limit"),
+        ({"events": [1, 1e10], "weights": [1, 1e10]}, "more failures than the limit"),
+        ({"events": [1, 2], "exposure": [1, 1e200]}, "exposure is above the limit"),
+    ],
+)
+def test_numbers_too_large_to_compute_with_are_refused(columns, message):
+    with pytest.raises(Refusal, match=message):
+        CompoundFitter().fit_counts(**columns)

@@ -92,7 +92,9 @@ def test_whole_days_are_right_or_refused(unit, late, per_year, inclusive):
     parts[["start", "stop"]] = np.ceil(parts[["start", "stop"]].round(9) * per_year)
     parts["start"] += inclusive
     parts = parts[parts["start"] < parts["stop"]]
-    if late and per_year == 12:  # Only the order of the rows is left to give them away.
+    if per_year == 12 and (
+        late or inclusive
+    ):  # Only the order of the rows is left to give them away.
         parts = parts.sort_values(["machine", "start"])
     truth = serving(parts, item="machine")
     try:
@@ -103,12 +105,32 @@ def test_whole_days_are_right_or_refused(unit, late, per_year, inclusive):
         assert len(found) == len(truth)
 
 
-def test_gaps_of_any_length_in_batches_are_refused():
+@pytest.mark.parametrize("latest_first", [False, True])
+def test_gaps_of_any_length_in_rows_listed_by_item_are_refused(latest_first):
     rows = machines(5)
     first = rows.assign(stop=rows["stop"] * 0.3, failed=False)
     second = rows.assign(start=rows["stop"] * np.random.default_rng(5).uniform(0.4, 0.9, 200))
+    parts = pd.concat([first, second]).sort_values(["machine", "start"], ascending=not latest_first)
     with pytest.raises(Refusal, match="separate items"):
-        serving(pd.concat([first, second]), unit="batch")
+        serving(parts, unit="batch")
+
+
+@pytest.mark.parametrize("unit", ["batch", None])
+@pytest.mark.parametrize("per_year", [12, 365, 1e9])
+@pytest.mark.parametrize("growing", [False, True])
+@pytest.mark.parametrize("order", ["machine", "start", "stop"])
+def test_a_fleet_whose_records_began_on_one_date_is_of_separate_items(
+    unit, per_year, growing, order
+):
+    rng = np.random.default_rng(0)
+    end = rng.exponential(3, 2000) if growing else rng.uniform(0, 10, 2000)
+    start = np.maximum(end - 2, 0)
+    life = start + rng.exponential(15, 2000)
+    rows = machines(0, 2000).assign(
+        start=np.floor(start * per_year), stop=np.ceil(np.minimum(life, end) * per_year)
+    )
+    rows = rows.assign(failed=life < end).sort_values(order)
+    assert serving(rows, unit=unit) == sorted(running(rows))
 
 
 @pytest.mark.parametrize("unit", ["batch", None])
@@ -167,6 +189,9 @@ def test_rows_that_cannot_be_one_item_are_refused(options, message):
         (["running", "crack"], False),
         ([0, 2], False),
         (["Retired", "retired"], False),
+        (["crack", "crack"], False),
+        ([2, 2], False),
+        (["In service", "OK"], True),
         (["running", "censored"], True),
         (["fine", "Fine"], True),
     ],
@@ -191,3 +216,9 @@ def test_a_backtest_counts_only_the_first_failure_of_items_seen_at_the_cut():
     )
     observed = fitted.backtest(1, cut_age=2)["observed"].item()
     assert observed == 1 + (rows["failed"] & rows["stop"].between(2, 3)).sum()
+
+
+@pytest.mark.parametrize(("failure", "other"), [("failed", "spinning"), (2, 1), (0, 1), ("x", 0)])
+def test_the_opposite_of_a_failure_is_running(failure, other):
+    sample = read_lifetimes([1, 2, 3], [failure, other, other], failure_value=failure)
+    assert len(sample.in_service()) == 2

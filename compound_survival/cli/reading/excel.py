@@ -26,11 +26,21 @@ _FORMULA = re.compile(
 )
 # Closing up empty rows and columns is slow, so it is left to large sheets that are mostly empty.
 _SMALL_AREA, _SPARSE = 100_000, 10
+# The records of .xls and .xlsb that give a sheet's last row and last column.
+_DIMENSIONS = re.compile(
+    rb"(?s)\0\x02\x0e\0..\0\0(..[\0\x01]\0).\0(.[\0\x01])\0\0|"
+    rb"\x94\x01\x10...\0(...\0)..\0\0(..\0\0)"
+)
+_BINARY_AREA = 4_000_000  # Cells that calamine lays out in 250 MB.
 
 
 def read_excel(raw: bytes) -> Iterator[tuple[str, Sheet]]:
     """Every worksheet of an .xls, .xlsx or .xlsb file, with its name."""
-    raw, rows, columns = _mended(raw) if raw.startswith(b"PK") else (raw, _ALL_ROWS, _ALL_COLUMNS)
+    if raw.startswith(b"PK"):
+        raw, rows, columns = _mended(raw)
+    else:
+        _check_binary(raw)
+        rows, columns = _ALL_ROWS, _ALL_COLUMNS
     book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
     for name in [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -40,10 +50,21 @@ def read_excel(raw: bytes) -> Iterator[tuple[str, Sheet]]:
         yield name, Sheet(zip(rows, lines, strict=False), columns[left:], sheet.merged_cell_ranges)
 
 
+def _check_binary(part: bytes) -> None:
+    """Refuse a sheet that is nearly all blank in a binary format, which cannot be mended."""
+    for record in _DIMENSIONS.finditer(part):
+        rows, columns = (int.from_bytes(size, "little") for size in record.groups() if size)
+        if rows * columns > _BINARY_AREA + _SPARSE * len(part):
+            remedy = "delete them, or save the workbook as .xlsx"
+            raise Refusal("A sheet has stray cells far from its table", remedy)
+
+
 def _mended(raw: bytes) -> tuple[bytes, Sequence[int], Sequence[int]]:
     """The file for calamine, and the rows and columns of the original that it has."""
     archive = ZipFile(io.BytesIO(raw))
     parts = {name: archive.read(name) for name in archive.namelist()}
+    for name in filter(re.compile(r"xl/worksheets/[^/]+\.bin").fullmatch, parts):
+        _check_binary(parts[name])
     stale = bool(re.search(rb"fullCalcOnLoad=.(1|true)", parts.get("xl/workbook.xml", b"")))
     sheets = [name for name, xml in parts.items() if re.search(rb"[<:]worksheet\s", xml[:1000])]
     parts |= {name: _mark_uncalculated(parts[name], stale) for name in sheets}

@@ -66,12 +66,11 @@ class Outlook:
         """The forecast, and then what it assumes."""
         said, sample = [self.headline()], self.results.sample
         if not sample.has_ages:
-            given = np.ndim(self.settings["exposure"]) or self.settings["exposure"] != 1
-            said.append(
-                "Each unit's exposure grows at the pace given."
-                if given
-                else "Each unit is taken to be one item that runs all the time."
-            )
+            pace = self.settings.get("exposure")
+            if np.isscalar(pace) and pace == 1:
+                said.append("Each unit is taken to be one item that runs all the time.")
+            elif pace is not None:
+                said.append("Each unit's exposure grows at the pace given.")
         else:
             if not {"in_service", "items"} & set(self.settings):
                 which = "unit" if sample.recurrent else "item that has not failed"
@@ -92,7 +91,6 @@ def look_ahead(
         if settings:
             raise Refusal("A forecast from counts needs a horizon", "give $horizon")
         return None
-    settings = {"exposure": 1.0} | settings if counts else settings
     span = _usual_horizon(results, time_unit) if horizon is None else horizon
     try:
         table = results.forecast(fan_horizons(span), **settings)

@@ -39,7 +39,7 @@ def to_html(
     horizon
         How far to forecast: a number, or a span such as ``"6 months"``. By default a year, or
         about a quarter of the oldest age where the data span less or their unit is unknown.
-        Counts have no default.
+        Counts have no default, and with a horizon they need ``exposure`` or ``items``.
     **options
         Arguments of `forecast`, other than ``by`` and ``cumulative``.
     """
