@@ -58,7 +58,13 @@ def to_pandas(value: Any) -> Any:
         wrapped = wrapped.collect()
     if isinstance(wrapped, nw.Series):
         return wrapped.to_pandas().rename(wrapped.name or None)
-    return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame) else value
+    if not isinstance(wrapped, nw.DataFrame):
+        return value
+    table = wrapped.to_pandas()
+    for name, column in table.select_dtypes("category").items():
+        if not column.cat.ordered:  # Their order is that of first appearance, and means nothing.
+            table[name] = column.cat.reorder_categories(column.cat.categories.sort_values())
+    return table
 
 
 class Columns:

@@ -102,11 +102,14 @@ class Stream:
         def joined(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
             return pd.concat([old[kept], new]).set_axis(old.index[kept].append(added))
 
+        later = read_variables(piece.variables, list(self.variables), like=self.variables)
+        # pandas would turn categories that have grown into plain values.
+        variables = self.variables.astype(later.select_dtypes("category").dtypes)
         outcomes = self.source.other_outcomes | piece.source.other_outcomes
         return replace(
             self,
             rows=joined(earlier, piece.rows).fillna({"entry": 0.0}),
-            variables=joined(self.variables, piece.variables),
+            variables=joined(variables, later),
             groups=joined(self.groups, groups),
             options=piece.options,
             source=replace(self.source, other_outcomes=outcomes),

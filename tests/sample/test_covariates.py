@@ -174,11 +174,26 @@ def test_storage_types_and_names_change_no_result():
     assert_allclose(results(other, "scale(lag) + site.name + hot + scale(built)"), expected, 1e-6)
 
 
-@pytest.mark.parametrize("kind", [pl.String, pl.Enum(["000", "101", "110", "205"])])
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Enum(["000", "101", "110", "205"])])
 def test_a_polars_table_gives_the_same_covariates(kind):
     table = TABLE.sort_values("site", ascending=False)
     other = pl.from_pandas(table).cast({"site": kind, "load": pl.Decimal(5, 2), "built": pl.Date})
     assert_allclose(read(other, FORMULAS[0]).covariates, read(table, FORMULAS[0]).covariates)
+
+
+def test_later_pieces_of_a_stream_are_read_as_the_first():
+    table = TABLE.sort_values("lot").astype({"lot": "category"})
+    first = table.iloc[:60].assign(lot=table["lot"].iloc[:60].cat.remove_unused_categories())
+    later = table.iloc[60:].astype({"lot": int, "site": int, "load": str})
+    whole, pieces = (
+        CompoundFitter("exponential", "pooled").fit_sequence(
+            "hours", data=data, formula="load + site + lot"
+        )
+        for data in (table, first)
+    )
+    pieces.update(data=later)
+    assert "lot[T.20]" in whole.coefficients_.index
+    pd.testing.assert_frame_equal(pieces.coefficients_, whole.coefficients_)
 
 
 @pytest.mark.parametrize(
