@@ -14,7 +14,7 @@ from compound_survival import families
 from compound_survival.cli.arguments import Arguments, read_arguments
 from compound_survival.cli.console import WIDTH
 from compound_survival.cli.options import Kind, Options
-from compound_survival.cli.writing import check_rows, table_bytes, write_files
+from compound_survival.cli.writing import table_bytes, write_files
 from compound_survival.errors import Refusal
 from compound_survival.fitter import CompoundFitter
 from compound_survival.presentation.report import Outlook, look_ahead, render
@@ -49,8 +49,6 @@ def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[s
     calls: dict[Kind, Callable[..., CompoundFitter]]
     calls = {"lifetimes": fitter.fit, "counts": fitter.fit_counts, "history": fitter.fit_history}
     results = calls[options.kind](**arguments.fit).results_
-    if options.output:
-        check_rows(len(results.estimates_), options.output.suffix)
     outlook: Outlook | None = None
     if horizon or settings or options.report:
         step("Forecasting")

@@ -19,9 +19,9 @@ from compound_survival.cli.reading.table import matches
 from compound_survival.cli.reading.totals import find_totals
 from compound_survival.errors import Refusal
 from compound_survival.presentation.report.times import named_unit, per_year, unit_in
-from compound_survival.sample import Columns, formula_columns
-from compound_survival.sample.columns import listing
+from compound_survival.sample.columns import Columns, listing
 from compound_survival.sample.events import read_failures
+from compound_survival.sample.formula import ParsedFormula
 
 _COLUMNS = "duration event start end failures exposure age repair_date entry weights strata item"
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?"
@@ -132,8 +132,8 @@ def _formula_columns(table: Table, formula: str | None) -> tuple[dict[str, bool]
     if not formula:
         return {}, []
     header = list(table.cells.columns)
-    marked = formula_columns(formula, header, categorical=True)
-    names = {str(name): name in marked for name in formula_columns(formula, header)}
+    parsed = ParsedFormula(formula, header)
+    names = {str(name): name in parsed.categorical for name in parsed.columns}
     find_header([header], list(names))
     return names, [name for name in names if not names[name] and is_numeric(table, name)]
 

@@ -23,12 +23,6 @@ _NOT_EXCEL = "write .csv or .parquet"
 _FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
 
 
-def check_rows(rows: int, suffix: str) -> None:
-    """Refuse more rows than a format holds."""
-    if suffix.lower() == ".xlsx" and rows >= _EXCEL_ROWS:
-        raise Refusal(f"Excel cannot hold {rows:,} rows", _NOT_EXCEL)
-
-
 def table_bytes(frame: pd.DataFrame, suffix: str) -> bytes:
     """A table and its index, in the format that a file name's suffix stands for."""
     table = _flat(frame)
@@ -73,6 +67,8 @@ def _write_delimited(table: pa.Table, buffer: io.BytesIO, delimiter: str) -> Non
 
 
 def _write_excel(table: pa.Table, buffer: io.BytesIO) -> None:
+    if len(table) >= _EXCEL_ROWS:
+        raise Refusal(f"Excel cannot hold {len(table):,} rows", _NOT_EXCEL)
     with xlsxwriter.Workbook(buffer, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
         sheet = book.add_worksheet("Estimates")
         # Left to itself, the writer turns some text into formulas and links.

@@ -2,7 +2,6 @@
 
 from compound_survival.sample.columns import Column, Columns, Table, read_times
 from compound_survival.sample.covariates import Design
-from compound_survival.sample.formula import formula_columns
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
@@ -23,7 +22,6 @@ __all__ = [
     "Table",
     "Totals",
     "WeightType",
-    "formula_columns",
     "read_counts",
     "read_history",
     "read_lifetimes",

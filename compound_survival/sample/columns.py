@@ -35,6 +35,11 @@ def listing(values: Any) -> str:
     return shown + (f" and {len(values) - _SHOWN:,} more" if len(values) > _SHOWN else "")
 
 
+def in_units(spans: pd.Series, unit: pd.Timedelta) -> pd.Series:
+    """Timedeltas as numbers. Division in pandas would overflow, unseen, past 292 years."""
+    return spans.dt.total_seconds() / (unit / pd.Timedelta(seconds=1))
+
+
 def unit_of_time(name: str) -> pd.Timedelta:
     """The length of a named unit of time. A year is 365.25 days, and a month a twelfth of it."""
     try:
@@ -48,9 +53,11 @@ def unit_of_time(name: str) -> pd.Timedelta:
 
 
 def to_pandas(value: Any) -> Any:
-    """A table or column of polars or Arrow as one of pandas. Anything else is left as it is."""
+    """A table or column of polars, Arrow or NumPy records in pandas. Anything else is left."""
     if isinstance(value, pd.DataFrame | pd.Series):
         return value
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return pd.DataFrame(value)
     if isinstance(value, pa.Array | pa.RecordBatch):  # narwhals takes only their chunked forms.
         value = pa.chunked_array([value]) if isinstance(value, pa.Array) else pa.table(value)
     wrapped = nw.from_native(value, pass_through=True, allow_series=True)
@@ -143,7 +150,8 @@ class Columns:
             return np.atleast_1d(value)
         if isinstance(value, pd.DataFrame):
             if value.shape[1] > 1 and name in _MAY_BE_SEVERAL:
-                _refuse_rows(value.isna().any(axis=1), value.index, name, "is missing", _FILL)
+                if (missing := value.isna().any(axis=1)).any():
+                    raise Refusal(f"is missing in {_rows(value.index, missing)}", _FILL, name)
                 return _as_tuples(value)
             if value.shape[1] == 1:
                 return value.iloc[:, 0]
@@ -181,17 +189,16 @@ class Columns:
 
     def refusal(self, name: str, problem: str, remedy: str = "") -> Refusal:
         """The error for an argument, which gives its column's name too if that differs."""
-        return Refusal(self._titled(name, problem), remedy, name)
-
-    def _titled(self, name: str, problem: str) -> str:
         column = self[name].name
-        return problem if column in (None, name) else f"({column!r}) {problem}"
+        title = "" if column in (None, name) else f"({column!r}) "
+        return Refusal(title + problem, remedy, name)
 
     def refuse(
         self, bad: Bools, name: str, problem: str, remedy: str = "correct or remove those rows"
     ) -> None:
         """Raise an error that names the argument, the first bad rows and the remedy."""
-        _refuse_rows(bad, self.index, name, self._titled(name, problem), remedy)
+        if bad.any():
+            raise self.refusal(name, f"{problem} in {_rows(self.index, bad)}", remedy)
 
     def refuse_missing(self, missing: Bools, name: str) -> None:
         """Refuse rows in which an argument has no value."""
@@ -208,7 +215,8 @@ class Columns:
         if series.dtype.kind == "m":
             if self.time_unit is None:
                 raise self.refusal(name, "holds timedeltas", 'pass $time_unit, such as "hours"')
-            series = pd.to_timedelta(series.to_numpy()) / unit_of_time(self.time_unit)
+            spans = pd.Series(pd.to_timedelta(series.to_numpy()))
+            series = in_units(spans, unit_of_time(self.time_unit))
         elif series.dtype.kind in "Mc":
             remedy = "subtract the start date to get ages" if series.dtype.kind == "M" else ""
             raise self.refusal(name, f"holds {series.dtype}, not real numbers", remedy)
@@ -252,11 +260,9 @@ class Columns:
         return codes, pd.Index(np.asarray(labels), name=series.name)
 
 
-def _refuse_rows(bad: Bools, index: pd.Index, name: str, problem: str, remedy: str) -> None:
-    if bad.any():
-        rows = index[np.asarray(bad)]
-        where = f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
-        raise Refusal(f"{problem} in {where}", remedy, name)
+def _rows(index: pd.Index, marked: Bools) -> str:
+    rows = index[np.asarray(marked)]
+    return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)}"
 
 
 def _as_tuples(table: pd.DataFrame) -> pd.Series:

@@ -49,12 +49,15 @@ class Factor:
 class ParsedFormula:
     """A formula's terms, and the columns that they read.
 
+    The table's `columns` settle what a name such as ``amb.temp`` means.
+
     Attributes
     ----------
     terms
         The factors of each term. There is no intercept, since the baseline is one.
     columns, categorical
-        The columns, in order of appearance, and those of them that ``C()`` marks.
+        The columns, in order of appearance, and those of them that ``C()`` marks. One that the
+        table lacks is listed as the formula spells it.
     """
 
     def __init__(self, formula: Any, columns: Iterable[Hashable]) -> None:
@@ -110,25 +113,6 @@ class ParsedFormula:
         if categorical and label not in self.categorical:
             self.categorical.append(label)
         return _call("_column", ast.Constant(self.columns.index(label)))
-
-
-def formula_columns(
-    formula: str, columns: Iterable[Hashable], *, categorical: bool = False
-) -> list[Hashable]:
-    """The columns that a formula reads, in order of appearance.
-
-    Parameters
-    ----------
-    formula
-        Covariates, such as ``"scale(load) + C(site)"``.
-    columns
-        The table's column names, which settle what a name such as ``amb.temp`` means. A column
-        that the formula needs and the table lacks is listed too, as the formula spells it.
-    categorical
-        List only the columns that ``C()`` marks as categories.
-    """
-    parsed = ParsedFormula(formula, columns)
-    return parsed.categorical if categorical else parsed.columns
 
 
 def unusable(cause: str) -> Refusal:

@@ -97,9 +97,10 @@ def _roles(sample: Sample) -> dict[str, list[Any]]:
 
 
 def _as_table(value: Any, sample: Sample) -> pd.DataFrame | None:
-    """A table, one row of a table, or ages labelled by unit, as a table. Otherwise None."""
+    """A table, one row of a table, ages by unit or counts by age, as a table. Otherwise None."""
     value, roles = to_pandas(value), _roles(sample)
     names = {name for columns in roles.values() for name in columns} - {None}
+    ages = {"age", "item_age"} - names
     if hasattr(value, "_asdict"):  # A row from itertuples.
         value = pd.Series(value._asdict(), dtype=object)
     if isinstance(value, pd.Series):
@@ -110,11 +111,13 @@ def _as_table(value: Any, sample: Sample) -> pd.DataFrame | None:
             or (pd.api.types.is_integer(value.name) and value.index.name is None)
         ):
             value = pd.DataFrame([value.to_dict()], [0 if value.name is None else value.name])
+        elif value.name == "count" or ages & set(value.index.names):  # As from value_counts.
+            value = value.to_frame("count")
         elif names & set(value.index.names):
             value = value.to_frame("item_age")
     if not isinstance(value, pd.DataFrame):
         return None
-    in_index = [name for name in value.index.names if name in names and name not in value]
+    in_index = [name for name in value.index.names if name in names | ages and name not in value]
     return value.reset_index(in_index).set_axis(value.index) if in_index else value
 
 

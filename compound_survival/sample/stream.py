@@ -12,7 +12,7 @@ from compound_survival.arrays import Ints
 from compound_survival.errors import Refusal
 from compound_survival.sample.columns import Column, Columns, Table, names_columns
 from compound_survival.sample.extracts import refuse_repeats, supersede
-from compound_survival.sample.formula import formula_columns
+from compound_survival.sample.formula import ParsedFormula
 from compound_survival.sample.groups import Level, read_levels, with_groups
 from compound_survival.sample.kinds import Lifetimes
 from compound_survival.sample.readers import read_lifetimes
@@ -66,7 +66,7 @@ class Stream:
         options["rounding"] = piece.rounding  # The first rows alone may be too few to show it.
         variables = pd.DataFrame(index=index)
         if formula is not None:
-            names = formula_columns(formula, [] if table is None else table.columns)
+            names = ParsedFormula(formula, [] if table is None else table.columns).columns
             variables = read_variables(table, names).set_axis(index).copy()
         levels = read_levels(columns, arguments.get("groups"))
         groups = pd.DataFrame({labels.name: labels[codes] for codes, labels in levels}, index)

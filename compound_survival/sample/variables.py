@@ -13,7 +13,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from pandas.api.types import infer_dtype
 
 from compound_survival.errors import Refusal
-from compound_survival.sample.columns import listing
+from compound_survival.sample.columns import in_units, listing
 from compound_survival.sample.formula import MAX_TERMS, Factor, unusable
 
 _EXACT = 2**53
@@ -147,7 +147,7 @@ def _number(value: Any, time_unit: pd.Timedelta) -> Any:
         value = pd.Series(value)
         if value.dtype.kind == "M":
             value = value - pd.Timestamp("1970", tz=value.dt.tz and "UTC").as_unit("us")
-        return value / time_unit.as_unit("us")
+        return in_units(value, time_unit)
     return value
 
 

@@ -127,3 +127,25 @@ def test_dates_that_do_not_show_which_rows_failed(read):
         read(text, **DATED)
     with pytest.raises(ValueError, match="row 3, needs the date of the failure"):
         read(text + "2024-01-01,\n", **DATED, all_failed=True)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "15. 9. 2024",
+        "Sept 15, 2024",
+        "15th September 2024",
+        "Sun, 15 Sep 2024 00:00:00 GMT",
+        "9/15/2024 12:00AM",
+        "2024-09-15 UTC",
+        "15.09.2024 00:00:00,000",
+    ],
+)
+def test_punctuation_and_weekdays_change_no_date(read, start):
+    assert list(read(f"start;end\n{start};\n", **DATED)["durations"] / HOUR) == [107 * 24]
+
+
+@pytest.mark.parametrize("start", ["1. 2. 2024", "01 02 2024", "Thu 01/02/2024", "2024.5"])
+def test_a_loose_spelling_is_not_guessed_at(read, start):
+    with pytest.raises(ValueError, match=r"month first|is not a date"):
+        read(f"start;end\n{start};\n", **DATED)

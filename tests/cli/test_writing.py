@@ -4,7 +4,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from compound_survival.cli.writing import check_rows, table_bytes, write_files
+from compound_survival.cli.writing import table_bytes, write_files
 
 LABELS = ["=1+1", "@SUM(A1)", "+1+1", "<script>", "$x$", "007", "-40", "http://a.test", "Müller"]
 LABELS += ["<r>A&B</r>"]
@@ -38,9 +38,10 @@ def test_a_unit_column_named_like_a_result_is_kept_apart():
 
 
 def test_only_a_workbook_has_a_limit_on_rows():
-    check_rows(2_000_000, ".csv")
+    many = pd.DataFrame({"estimate": range(2**20)})
+    assert table_bytes(many, ".csv").count(b"\n") == 2**20 + 1
     with pytest.raises(ValueError, match="Excel cannot hold"):
-        check_rows(2_000_000, ".xlsx")
+        table_bytes(many, ".xlsx")
 
 
 def test_a_label_too_long_for_excel_is_not_cut_short():

@@ -141,3 +141,14 @@ def test_timedeltas_serve_as_horizons(fleet):
     fitted, ahead = fit(days, time_unit="days"), pd.Timedelta(hours=12)
     assert fitted.forecast(ahead).index.tolist() == [0.5]
     assert "0.5 days" in fitted.to_html(horizon=ahead, time_unit="days")
+
+
+def test_items_counted_by_age_are_not_read_as_ages(fleet):
+    fitted, ages = fit(fleet), pd.DataFrame({"age": [1.0] * 10 + [2.0] * 20})
+    table = pd.DataFrame({"age": [1.0, 2.0], "count": [10, 20]})
+    expected = fitted.forecast(1, items=table)["expected"]
+    tallies = ages["age"].value_counts(), ages.groupby("age").size()
+    for same in (*tallies, table.set_index("age"), table.to_records(index=False)):
+        assert_allclose(fitted.forecast(1, items=same)["expected"], expected)
+    with pytest.raises(ValueError, match="age"):
+        fitted.forecast(1, items=fleet["batch"].value_counts())

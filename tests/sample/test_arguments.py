@@ -198,3 +198,10 @@ def test_nan_in_an_arrow_column_is_no_label():
 def test_numbers_too_large_to_compute_with_are_refused(columns, message):
     with pytest.raises(Refusal, match=message):
         CompoundFitter().fit_counts(**columns)
+
+
+@pytest.mark.parametrize("resolution", ["s", "us"])
+def test_a_fleets_total_time_may_pass_what_nanoseconds_hold(resolution):
+    spans = np.array([3_000_000, 2], "m8[h]").astype(f"m8[{resolution}]")
+    fitted = CompoundFitter(method="pooled").fit_counts([9, 1], spans, time_unit="hours")
+    assert list(fitted.estimates_["exposure"]) == [3_000_000, 2]

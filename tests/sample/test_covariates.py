@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from compound_survival import CompoundFitter
 from compound_survival.errors import Refusal
-from compound_survival.sample import Columns, formula_columns, read_lifetimes
+from compound_survival.sample import Columns, read_lifetimes
+from compound_survival.sample.formula import ParsedFormula
 
 
 def simulated(seed=0, rows=120):
@@ -156,7 +157,7 @@ def test_a_columns_name_changes_nothing(name):
         expected, found = read(TABLE, formula.format(column)), read(table, renamed)
         assert_array_equal(found.covariates, expected.covariates)
         assert_allclose(applied(found.design, table), expected.covariates, atol=1e-12)
-        assert formula_columns(renamed, table.columns)[0] == name
+        assert ParsedFormula(renamed, table.columns).columns[0] == name
         table[name] = table[name].mask(table.index == 1003)
         with pytest.raises(Refusal, match="is missing in rows 1003"):
             read(table, renamed)
@@ -210,12 +211,12 @@ def test_later_pieces_of_a_stream_are_read_as_the_first():
 )
 def test_the_columns_of_a_formula(formula, expected):
     header = ["load", "lag", "amb", "amb.temp", "a b", "C", "center", "log", "v", "µm"]
-    assert formula_columns(formula, header) == expected
+    assert ParsedFormula(formula, header).columns == expected
 
 
 def test_the_columns_marked_as_categories():
     formula = "C(`a b`, Sum) + C(load > 1) + C(x.y):lot"
-    assert formula_columns(formula, ["a b", "load", "x.y", "lot"], categorical=True) == [
+    assert ParsedFormula(formula, ["a b", "load", "x.y", "lot"]).categorical == [
         "a b",
         "x.y",
     ]

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compound_survival.arrays import Bools
-from compound_survival.cli.reading.table import TEXT, Origin, Table, matches
-from compound_survival.errors import Refusal
+from compound_survival.cli.reading.table import Origin, Table, matches
 
 _ISO = r"\d{4}-\d\d-\d\d([T ][\d:.]+)?|\d{8}T[\d.]+"
 _ZONED = (
@@ -19,16 +18,22 @@ _ZONED = (
     r"(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?(?: UTC)?)"
 )
 _MONTH = r"\d{4}[/-]\d\d?|(\d\d?[./-]|\pL+[ -])\d{4}"
-_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m.%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y")
 _SERIAL = r"[1-6]\d{4}(\.\d+)?"
 _OVER_12 = r"(1[3-9]|[23]\d)"
-_PAIR = r"{}[./-]{}[./-]\d\d(\d\d)?([ ,].*)?"
+_MARKS = "[ ,./-]+"
+_PAIR = rf"{{}}{_MARKS}{{}}{_MARKS}\d\d(\d\d)?([ ,./-].*)?"
 _ANY = r"\d\d?"
 _DAY_AND_MONTH = _PAIR.format(_ANY, _ANY)
 _PROOFS = {"dmy": _PAIR.format(_OVER_12, _ANY), "mdy": _PAIR.format(_ANY, _OVER_12)}
 _SAME_EITHER_WAY = "|".join(_PAIR.format(f"0?{n}", f"0?{n}") for n in range(1, 13))
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M%p", " %I:%M:%S%p")
+# What varies between spellings and means nothing, with what stands for it in the formats.
+_NOISE = {
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)\pL*,? (.*\pL{3})": r"\1",
+    r"\b(\pL{3})(?:uary|ruary|ch|il|e|y|ust|t|t?ember|o?ber)\b": r"\1",
+    r"(\d)(?:st|nd|rd|th)\b| at| ?(?:utc|gmt|z)$| ([ap]m)$": r"\1\2",
+    _MARKS: " ",
+}
 
 
 def looks_dated(text: pd.Series) -> Bools:
@@ -63,20 +68,13 @@ def read_dates(table: Table, names: Sequence[str], order: str | None) -> dict[st
 
 def _order(table: Table, texts: Sequence[pd.Series]) -> str:
     """The order of day and month, from the dates that start with both."""
-    proofs = {
-        order: table.cite(text, rows)
-        for text in texts
-        for order, pattern in _PROOFS.items()
-        if (rows := matches(text, pattern)).any()
-    }
-    if len(proofs) > 1:
-        problem = f"Dates are in two orders: {proofs['dmy']}, but {proofs['mdy']}"
-        raise Refusal(problem, "write them one way")
-    for text in () if proofs else texts:
+    proofs = ((way, text, matches(text, proof)) for text in texts for way, proof in _PROOFS.items())
+    order = table.proven(proofs, "Dates are in two orders")
+    for text in () if order else texts:
         doubtful = ~matches(text, _SAME_EITHER_WAY)
         remedy = "pass $date_order dmy or $date_order mdy"
         table.refuse(text, doubtful, "could have the day or the month first", remedy)
-    return next(iter(proofs), "dmy")
+    return order or "dmy"
 
 
 def _parse(text: pd.Series, order: str) -> pd.DataFrame:
@@ -86,23 +84,25 @@ def _parse(text: pd.Series, order: str) -> pd.DataFrame:
     hours, minutes = (zoned[part].replace("", "0").astype(int) for part in ("hours", "minutes"))
     zone = pd.to_timedelta((60 * hours + minutes) * np.where(zoned["sign"] == "-", -1, 1), "min")
     text = zoned["clock"].reindex(text.index).fillna(text)
-    spaced = pc.replace_substring_regex(pa.array(text), r"(,| at) *(\d\d?:)", r" \2")
-    text = pd.Series(spaced, dtype=TEXT)
     iso, serial, month = (matches(text, pattern) for pattern in (_ISO, _SERIAL, _MONTH))
-    text = text.astype(object)
     dates = pd.Series(pd.NaT, text.index, "datetime64[ns]")
-    dates[iso] = _instants(text[iso], "ISO8601")
+    dates[iso] = _instants(text[iso].astype(object), "ISO8601")
     dates[serial] = pd.to_datetime(text[serial].astype(float), unit="D", origin="1899-12-30")
-    for monthly in _MONTHS:
-        rest = text[month & dates.isna()]
-        dates[rest.index] = _instants(rest, monthly)
-    rest, formats = text[dates.isna()], _formats(order)
-    while len(rest) and (spelling := _first_to_fit(rest.iloc[0], formats)):
-        formats.remove(spelling)
-        dates[rest.index] = _instants(rest, spelling)
-        rest = text[dates.isna()]
+    for rows, formats in ((month, ["%Y %m", "%m %Y", "%b %Y"]), (~month, _formats(order))):
+        rest = _plain(text[rows & dates.isna()])
+        while len(rest) and (spelling := _first_to_fit(rest.iloc[0], formats)):
+            formats.remove(spelling)
+            dates[rest.index] = _instants(rest, spelling)
+            rest = rest[dates[rest.index].isna()]
     # Ages in nanoseconds would overflow at 292 years.
     return pd.DataFrame({"clock": dates.dt.as_unit("us"), "zone": zone.dt.as_unit("us")})
+
+
+def _plain(text: pd.Series) -> pd.Series:
+    cells = pa.array(text, pa.string())
+    for pattern, replacement in _NOISE.items():
+        cells = pc.replace_substring_regex(cells, f"(?i){pattern}", replacement)
+    return pd.Series(cells.to_pylist(), text.index, object)
 
 
 def _instants(text: pd.Series, spelling: str) -> pd.Series:
@@ -112,10 +112,10 @@ def _instants(text: pd.Series, spelling: str) -> pd.Series:
 
 
 def _formats(order: str) -> list[str]:
-    short = [f"%{letter}" for letter in order]
-    orders = (["%Y", "%m", "%d"], [part.replace("y", "Y") for part in short], short)
-    days = [mark.join(parts) for parts in orders for mark in "/.-"]
-    return [day + clock for day in (*days, *_NAMED, "%Y%m%d") for clock in _CLOCKS]
+    short = " ".join(f"%{letter}" for letter in order)
+    named = "%d %b %Y", "%d %b %y", "%b %d %Y", "%d%b%Y"
+    days = "%Y %m %d", short.replace("y", "Y"), short, *named, "%Y%m%d"
+    return [day + clock for day in days for clock in _CLOCKS]
 
 
 def _first_to_fit(value: str, formats: Sequence[str]) -> str | None:

@@ -1,13 +1,12 @@
 """Read numbers with a decimal point or comma, and with thousands set apart."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Bools
 from compound_survival.cli.reading.table import TEXT, Origin, Table, matches
-from compound_survival.errors import Refusal
 
 _ELAPSED = r"\d{1,9}:[0-5]\d:[0-5]\d(\.\d+)?"
 
@@ -47,37 +46,20 @@ def read_numbers(table: Table, names: Sequence[str], decimal: str | None) -> dic
     fits = {n: {m: matches(t, s) for m, s in _SPELLINGS.items()} for n, t in texts.items()}
     numeric = {name: fit["."] | fit[","] for name, fit in fits.items()}
     typed = {name: numeric[name] & ~table.comes_from(name, Origin.STORED) for name in texts}
-    mark = decimal or _decimal_mark(table, texts, typed, fits)
+    pairs = product(texts.items(), (".,", ",."))
+    proofs = ((mark, text, typed[n] & ~fits[n][other]) for (n, text), (mark, other) in pairs)
+    known = decimal or table.proven(proofs, "Decimal marks are mixed")
+    mark = known or "."
     group = "," if mark == "." else "."
     for name, text in texts.items():
+        if not known:
+            doubtful = typed[name] & matches(text, ".*,.*" if table.comma_separated else ".*[.,].*")
+            problem = "could have decimals or thousands"
+            table.refuse(text, doubtful, problem, "pass $decimal point or $decimal comma")
         table.refuse(text, typed[name] & ~fits[name][mark], "does not fit --decimal")
         plain = text.str.replace(f"[{group} '’+]", "", regex=True).str.replace(",", ".")
         read[name] = _floats(plain.where(typed[name], text).where(numeric[name]))
     return read
-
-
-def _decimal_mark(
-    table: Table,
-    texts: dict[str, pd.Series],
-    typed: dict[str, Bools],
-    fits: dict[str, dict[str, Bools]],
-) -> str:
-    proofs = {
-        mark: table.cite(text, only)
-        for name, text in texts.items()
-        for mark, other in (".,", ",.")
-        if (only := typed[name] & ~fits[name][other]).any()
-    }
-    if len(proofs) > 1:
-        problem = f"Decimal marks are mixed: {proofs['.']}, but {proofs[',']}"
-        raise Refusal(problem, "write them one way")
-    if proofs:
-        return next(iter(proofs))
-    for name, text in texts.items():
-        doubtful = typed[name] & matches(text, ".*,.*" if table.comma_separated else ".*[.,].*")
-        problem = "could have decimals or thousands"
-        table.refuse(text, doubtful, problem, "pass $decimal point or $decimal comma")
-    return "."
 
 
 def _floats(column: pd.Series) -> pd.Series:

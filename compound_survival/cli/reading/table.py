@@ -133,7 +133,14 @@ class Table:
             blank[blank] = (_tidy(rest) if rest.dtype == TEXT else rest).isna()
         return blank
 
-    def cite(self, column: pd.Series, rows: Bools) -> str:
+    def proven(self, proofs: Iterable[tuple[str, pd.Series, Bools]], mixed: str) -> str | None:
+        """The one convention, if any, that cells prove. A proof is a convention and its cells."""
+        found = {way: self._cite(column, rows) for way, column, rows in proofs if rows.any()}
+        if len(found) > 1:
+            raise Refusal(f"{mixed}: {', but '.join(found.values())}", "write them one way")
+        return next(iter(found), None)
+
+    def _cite(self, column: pd.Series, rows: Bools) -> str:
         """The first of some cells, by value, column and row."""
         first = int(np.argmax(rows))
         value = "the empty cell" if pd.isna(column.iloc[first]) else _shown(column.iloc[first])
@@ -146,7 +153,7 @@ class Table:
         first, others = column.index[bad][0], column.index[bad][1:]
         also = f" (also row{'s' * (len(others) > 1)} {listing(others)})"
         remedy = remedy or f"correct it, or leave it out with $skip {first}"
-        cell, also = self.cite(column, bad), also if len(others) else ""
+        cell, also = self._cite(column, bad), also if len(others) else ""
         raise Refusal(f"{cell[0].upper()}{cell[1:]}, {problem}{also}", remedy)
 
 
