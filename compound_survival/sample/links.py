@@ -36,6 +36,13 @@ def infer_items(sample: Sample) -> tuple[Ints, bool]:
             meets &= sample.weights[second] == sample.weights[first]
             settled = bool((meets | sample.failed[first]).all())
             return _join(len(sample), first[meets], second[meets]), settled
+    return _among_many(sample, unit, almost)
+
+
+def _among_many(sample: Sample, unit: Ints, almost: Floats) -> tuple[Ints, bool]:
+    """Where units hold several items at once, rows are separate unless they look continued."""
+    separate, start, stop = np.arange(len(sample)), sample.starts, sample.time
+    kept = sample.weights > 0
     late, running = kept & (start > start.min()), kept & ~sample.failed
     lasting = ~same_age(start, stop)  # A row of no length would meet itself.
     if not ((late & lasting).any() and (running & lasting).any()):
@@ -47,11 +54,13 @@ def infer_items(sample: Sample) -> tuple[Ints, bool]:
         for rows, ages in ((late & lasting, start), (running & lasting, stop))
     )
     gap, rounded = _commonest_gap(starts, stops, np.median((stop - almost)[running]) / tick)
+    rounded = rounded or not (stop % 1).any()
     # Rounded ages meet by chance about as often at other multiples of that gap.
     counts = _meetings(starts, stops, gap * np.array([0, 1, -1, 2]))
     exact, shifted = (_stands_out(counts, i, len(starts)) for i in (0, 1))
     met, gapped, *chance = counts.sum(axis=1)
-    # Within units, rows that could all be chained are in doubt even if chance explains that.
+    # Unrounded ages never meet by chance. Within units, rows that could all be chained are in
+    # doubt even if chance explains that.
     if exact or (met and not rounded) or (met == len(starts) and sample.unit is not None):
         first, second = _pair(sample.tied, unit, separate[kept], separate[late])
         late[second] = False

@@ -222,3 +222,11 @@ def test_a_backtest_counts_only_the_first_failure_of_items_seen_at_the_cut():
 def test_the_opposite_of_a_failure_is_running(failure, other):
     sample = read_lifetimes([1, 2, 3], [failure, other, other], failure_value=failure)
     assert len(sample.in_service()) == 2
+
+
+@pytest.mark.parametrize("whole_days", [False, True])
+def test_one_meeting_joins_rows_only_if_ages_are_unrounded(whole_days):
+    rows = machines(10, 12, late=True).assign(failed=False, batch=0)
+    rows.loc[0, ["start", "stop"]] = rows["stop"][1], 9
+    rows[["start", "stop"]] = (rows[["start", "stop"]] * 36500).round(0 if whole_days else 9)
+    assert len(serving(rows, unit="batch")) == 11 + whole_days
