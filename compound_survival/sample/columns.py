@@ -20,8 +20,6 @@ Table: TypeAlias = Any
 
 MAX_COUNT = 1e15
 """Floats hold every whole number up to this."""
-_LONGEST = 1e100
-"""The cubes of longer times would overflow."""
 _SHOWN = 5
 _FILL = "fill in or remove those rows"
 _MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
@@ -237,9 +235,7 @@ class Columns:
         """An argument as ages or spans of time, which a mask must not pass for."""
         if self._plain(name).dtype.kind == "b":
             raise self.refusal(name, "holds true and false, not times")
-        values = self.numbers(name, negative=negative)
-        self.refuse(np.abs(values) > _LONGEST, name, f"is above the limit of {_LONGEST:g}")
-        return values
+        return self.numbers(name, negative=negative)
 
     def counts(self, name: str, remedy: str = "give whole numbers") -> Floats:
         """An argument as whole numbers from zero up."""

@@ -17,6 +17,9 @@ from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.table import EntryType, Rounding, S, Sample, Source, WeightType
 from compound_survival.sample.ties import ROUND_OFF, is_coarse, same_age, tie_ages
 
+_LONGEST = 1e100
+"""The cubes of longer times would overflow."""
+
 
 def read_lifetimes(
     durations: Column,
@@ -282,6 +285,9 @@ def _assemble(
     formula: str | Design | None,
     weight_type: WeightType,
 ) -> S:
+    for name in ("durations", "exposure", "ages"):
+        if name in columns:
+            columns.refuse(np.abs(time) > _LONGEST, name, f"is above the limit of {_LONGEST:g}")
     items = columns.codes("item") if "item" in columns else (None, None)
     unit, labels = columns.codes("unit") if "unit" in columns else items
     weights = _read_weights(columns, weight_type, unit)

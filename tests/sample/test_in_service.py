@@ -226,7 +226,7 @@ def test_the_opposite_of_a_failure_is_running(failure, other):
 
 @pytest.mark.parametrize("whole_days", [False, True])
 def test_one_meeting_joins_rows_only_if_ages_are_unrounded(whole_days):
-    rows = machines(10, 12, late=True).assign(failed=False, batch=0)
+    rows = machines(10, 60, late=True).assign(failed=False, batch=0)
     rows.loc[0, ["start", "stop"]] = rows["stop"][1], 9
-    rows[["start", "stop"]] = (rows[["start", "stop"]] * 36500).round(0 if whole_days else 9)
-    assert len(serving(rows, unit="batch")) == 11 + whole_days
+    rows[["start", "stop"]] = (rows[["start", "stop"]] * 3_650_000).round(0 if whole_days else 9)
+    assert len(serving(rows, unit="batch")) == 59 + whole_days
