@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from compound_survival.errors import Refusal
 
@@ -26,6 +27,20 @@ def log(values: Floats | float) -> Floats:
 def sum_by(codes: Ints, values: Floats, size: int) -> Floats:
     """Sum `values` within each of the codes 0 … size − 1."""
     return np.asarray(np.bincount(codes, values, size), dtype=float)
+
+
+def summing(codes: Ints, size: int, weights: Floats | None = None) -> sparse.csc_array:
+    """The matrix that sums a table's weighted rows within each of the codes 0 … size − 1."""
+    values = np.ones(len(codes)) if weights is None else weights
+    return sparse.csc_array((values, codes, np.arange(len(codes) + 1)), (size, len(codes)))
+
+
+def by_code(codes: Ints | None, count: int) -> list[Ints | slice]:
+    """The positions of each of a few codes."""
+    if codes is None or count == 1:
+        return [slice(None)]
+    ends = np.cumsum(np.bincount(codes, minlength=count))[:-1]
+    return list(np.split(np.argsort(codes.astype(np.int16), kind="stable"), ends))
 
 
 def weighted_quantile(values: Floats, weights: Floats, levels: Floats | float) -> Floats:

@@ -53,7 +53,7 @@ def read_arguments(options: Options) -> Arguments:
     """The columns as numbers, ages and labels. The library's validator judges their values."""
     pace = options.usage if re.fullmatch(r"\d*\.?\d+", options.usage or "") else None
     named = [getattr(options, role) for role in (*_COLUMNS.split(), "in_service")]
-    named += [*options.unit, None if pace else options.usage]
+    named += [*options.unit, *options.groups, None if pace else options.usage]
     table = read_table(options, wanted := [*filter(None, named)])
     roles = _numeric_roles(table, options)
     covariates, measured = _formula_columns(table, options.formula)
@@ -76,9 +76,10 @@ def read_arguments(options: Options) -> Arguments:
         fit["event_observed"] = read_codes(table, options.event)
     if options.age and options.end and "end" not in fit:
         fit["end"] = table.text(options.end)
-    if options.unit:
-        units = pd.concat([read_labels(table, name) for name in options.unit], axis=1)
-        fit["unit"] = units.loc[:, ~units.columns.duplicated()]
+    for role in ("unit", "groups"):
+        if names := getattr(options, role):
+            labels = pd.concat([read_labels(table, name) for name in names], axis=1)
+            fit[role] = labels.loc[:, ~labels.columns.duplicated()]
     for role in ("strata", "item"):
         if name := getattr(options, role):
             fit[role] = read_labels(table, name)
@@ -87,7 +88,7 @@ def read_arguments(options: Options) -> Arguments:
         for name in covariates.keys() - measured:
             columns[name] = _covariate(table, name, covariates[name], options.date_order)
         fit["data"] = pd.DataFrame(columns, table.cells.index)
-    for name in ("failure_value", "weight_type", "entry_type", "formula"):
+    for name in ("failure_value", "weight_type", "entry_type", "rounding", "formula"):
         if getattr(options, name) is not None:
             fit[name] = getattr(options, name)
     machines = None

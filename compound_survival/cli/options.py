@@ -18,10 +18,10 @@ Kind: TypeAlias = Literal["lifetimes", "counts", "history"]
 # The option that says what the file holds, with the data options that may go with it.
 _LIFETIMES = "event all_failed failure_value item entry entry_type weights weight_type strata"
 _LAYOUTS: dict[str, tuple[Kind, str]] = {
-    "duration": ("lifetimes", f"in_service {_LIFETIMES}"),
-    "age": ("history", "failures end entry strata in_service"),
-    "repair_date": ("history", "start failures end as_of entry strata in_service"),
-    "start": ("lifetimes", f"end as_of in_service {_LIFETIMES}"),
+    "duration": ("lifetimes", f"in_service rounding {_LIFETIMES}"),
+    "age": ("history", "failures end entry rounding strata in_service"),
+    "repair_date": ("history", "start failures end as_of entry rounding strata in_service"),
+    "start": ("lifetimes", f"end as_of in_service rounding {_LIFETIMES}"),
     "failures": ("counts", "exposure usage weights weight_type"),
 }
 _NEEDS = {"age": ("unit",), "repair_date": ("unit", "start"), "start": ("end",)}
@@ -56,9 +56,11 @@ class Options:
     age: str | None = None
     repair_date: str | None = None
     unit: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
     item: str | None = None
     entry: str | None = None
     entry_type: str | None = None
+    rounding: str | None = None
     weights: str | None = None
     weight_type: str | None = None
     formula: str | None = None

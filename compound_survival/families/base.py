@@ -104,12 +104,16 @@ class Family(ABC):
         """The shape at the centre of the default prior on it."""
         return 1.0
 
-    def with_free(self, free: Floats, typical: float) -> Self:
+    def with_free(self, free: float, typical: float) -> Self:
         """The family with its unknown shape set to typical × exp(free)."""
         if not self.n_free:
             return self
-        shape: dict[str, Any] = {str(self.shape_name): typical * float(np.exp(free[0]))}
+        shape: dict[str, Any] = {str(self.shape_name): typical * float(np.exp(free))}
         return replace(self, **shape)
+
+    def takes_effects(self, sample: Sample) -> bool:
+        """Whether covariates and groups can act on a sample."""
+        return type(self).remove_effect is not Family.remove_effect
 
     def remove_effect(self, t: Floats, effect: Floats) -> tuple[Floats, Floats]:
         """Take a covariate effect, on the link scale, out of t. Also gives the log Jacobian."""

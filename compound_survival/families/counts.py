@@ -50,6 +50,10 @@ class Poisson(PowerSeries):
         """One random count for each θ."""
         return np.asarray(rng.poisson(theta), dtype=float)
 
+    def takes_effects(self, sample: Sample) -> bool:
+        """They multiply the rate of totals."""
+        return not sample.has_ages
+
     def prepare(self, sample: Sample) -> Sample:
         """Leave totals as they are: with their exposures, they are the exponential's."""
         return super().prepare(sample) if sample.has_ages else sample

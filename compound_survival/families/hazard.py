@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from compound_survival.arrays import TINY, Floats, log, weighted_quantile
+from compound_survival.arrays import Floats, log, weighted_quantile
 from compound_survival.errors import Refusal
 from compound_survival.families.exponential_family import ExponentialFamily
 from compound_survival.sample import Sample
@@ -82,22 +82,6 @@ class HazardFamily(ExponentialFamily):
         with np.errstate(divide="ignore"):
             return self.age_at(rng.exponential(size=theta.shape) / theta)
 
-    def shape_score(
-        self,
-        free: Floats,
-        typical: float,
-        failures: tuple[Floats, Floats],
-        exits: tuple[Floats, Floats],
-    ) -> Floats:
-        """The gradient in `free` of Σ a·log h(s) − Σ b·H(t), given (s, a) and (t, b)."""
-
-        def total(step: float) -> float:
-            family = self.with_free(free + step, typical)
-            value = failures[1] @ family.log_slope(failures[0])
-            return float(value - exits[1] @ family.statistic(exits[0]))
-
-        return np.array([(total(1e-5) - total(-1e-5)) / 2e-5])
-
     def adapted(self, sample: Sample, reference_age: float | None = None) -> Self:
         """The family with its reference age: the one given, or the median age at failure."""
         age = reference_age or self.reference_age
@@ -106,6 +90,10 @@ class HazardFamily(ExponentialFamily):
             ages = sample.time[weights > 0]
             age = float(weighted_quantile(ages, weights[weights > 0], 0.5)) if len(ages) else 1.0
         return replace(self, reference_age=age)
+
+    def takes_effects(self, sample: Sample) -> bool:
+        """They multiply the hazard."""
+        return True
 
     def require_lifetimes(self, sample: Sample) -> None:
         """Refuse totals. A repair log is a Poisson process with this hazard."""
@@ -160,20 +148,6 @@ class Weibull(HazardFamily):
         return (shape - 1) * np.log(np.maximum(t / self.age, 1e-300)) + float(
             np.log(shape / self.age)
         )
-
-    def shape_score(
-        self,
-        free: Floats,
-        typical: float,
-        failures: tuple[Floats, Floats],
-        exits: tuple[Floats, Floats],
-    ) -> Floats:
-        """The gradient in `free` of Σ a·log h(s) − Σ b·H(t), given (s, a) and (t, b)."""
-        shape = typical * np.exp(free[0])
-        at_failure, at_exit = (np.log(np.maximum(t / self.age, TINY)) for t, _ in (failures, exits))
-        at_exit *= np.exp(np.minimum(shape * at_exit, _LARGEST_EXPONENT))
-        slope = failures[1] @ at_failure - self.age * (exits[1] @ at_exit)
-        return np.array([failures[1].sum() + shape * slope])
 
     def age_at(self, x: Floats) -> Floats:
         """The age at which H reaches x."""

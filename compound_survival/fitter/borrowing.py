@@ -7,8 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from compound_survival.results import Results
 
-# The fitter supplies the first two itself, and its model makes no use of the others.
-_HIDDEN = ("negative", "fitted", "groups", "rounding")
+_HIDDEN = ("negative", "fitted")  # The fitter supplies these itself.
 
 
 class Fitter(Protocol):

@@ -32,8 +32,8 @@ class CompoundFitter:
     family
         A name such as ``"exponential"``, or an object such as ``families.Weibull(shape=2)``. A
         shape that is not given is estimated. The default is the exponential for counts. For
-        lifetimes it is the Weibull, or a flexible baseline where the data clearly reject that.
-        For a repair log, a hint of a large misfit is enough.
+        ages it is ``"flexible"``: a hazard that departs from the Weibull as far as the data show,
+        with a partly pooled curve for each unit whose data support one.
     method
         A name such as ``"product-limit"``, or an object from `methods`.
     bounds
@@ -96,9 +96,15 @@ class CompoundFitter:
         weights
             How many identical rows each row stands for.
         formula
-            Covariates, such as ``"load + C(site)"``.
+            Covariates, such as ``"load + C(site)"``. A known size is ``offset(log(length))``.
         strata
-            Groups of units that each get their own baseline.
+            Sets of units that each get their own baseline.
+        groups
+            Further levels with partly pooled effects, nested or crossed, such as
+            ``["site", "supplier"]``. ``unit=["site", "machine"]`` makes ``site`` one too.
+        rounding
+            How the ages were rounded: ``"up"``, ``"down"``, ``"nearest"`` or ``"none"``. ``"auto"``
+            looks for a period that is coarse enough to matter.
         nuisance
             The second measurement of a bivariate family.
         weight_type
@@ -192,6 +198,7 @@ class CompoundFitter:
         entry: Column = None,
         weights: Column = None,
         strata: Column = None,
+        groups: Column = None,
         nuisance: Column = None,
     ) -> Self:
         """Add rows to a sequence, with the same result as if they had come with the others.
@@ -222,6 +229,8 @@ class CompoundFitter:
     prior_ = attribute(Results.prior_)
     params_ = attribute(Results.params_)
     coefficients_ = attribute(Results.coefficients_)
+    group_estimates_ = attribute(Results.group_estimates_)
+    variance_components_ = attribute(Results.variance_components_)
     log_likelihood_ = attribute(Results.log_likelihood_)
     kaplan_meier_ = attribute(Results.kaplan_meier_)
     summary = attribute(Results.summary)

@@ -62,13 +62,13 @@ class Method(ABC):
     ----------
     name
         The name that selects the method.
-    estimates_shape
-        Whether the method deals with an unknown shape. If not, it is given the shape of the
-        default method's fit.
+    has_likelihood
+        Whether the method deals with an unknown shape, rounded ages and groups. If not, it is
+        given the shape of the default method's fit.
     """
 
     name: ClassVar[str] = "custom"
-    estimates_shape: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = False
 
     def check(self, sample: Sample, family: Family) -> None:  # noqa: B027
         """Refuse data that the method cannot handle, naming a method that can."""

@@ -1,6 +1,8 @@
 """Rules that fit a prior, and estimate by the posterior mean."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -8,85 +10,132 @@ import pandas as pd
 from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
 from compound_survival.families import Exponential, Family
-from compound_survival.methods.base import Rule
-from compound_survival.priors.model import Model
-from compound_survival.priors.posterior import Posterior
-from compound_survival.priors.reference import Reference, fit_reference
+from compound_survival.inference.classes import Classes
+from compound_survival.inference.fitting import SharedFit
+from compound_survival.inference.likelihood import Likelihood, likelihood_of
+from compound_survival.inference.population import Population
+from compound_survival.inference.priors import PriorTable
+from compound_survival.inference.summary import Effects
+from compound_survival.inference.terms import Terms
+from compound_survival.methods.base import Method, Rule
+from compound_survival.model.model import Model
+from compound_survival.posterior import Posterior
 from compound_survival.sample import Sample
 
 
-def model_for(sample: Sample, family: Family) -> Model:
-    """The model to fit. Poisson counts over exposures have the exponential's likelihood."""
-    return Model.of(sample, family if sample.has_ages else Exponential())
+@dataclass(frozen=True)
+class BayesMethod(Method):
+    """A method with a prior, which has a likelihood and so can estimate a shape."""
+
+    has_likelihood: ClassVar[bool] = True
+
+    def check(self, sample: Sample, family: Family) -> None:
+        """Refuse a lone unit."""
+        self.require_units(sample, 2)
 
 
+@dataclass(frozen=True, eq=False)
 class BayesRule(Rule):
-    """A fitted prior.
+    """A fitted population, and the posterior of the fitted units.
 
     Attributes
     ----------
-    posterior
-        Gives the estimates and expected values.
+    effects
+        What the shared parameters were found to be.
+    facts
+        What the method chose or measured.
     """
 
-    def __init__(self, family: Family, reference: Reference | None, posterior: Posterior) -> None:
-        self.posterior = posterior
-        if reference is not None:
-            self.reference = reference
-        self.family = posterior.family if posterior.sample.has_ages else family
-        self.estimates = posterior.mean()
+    family: Family
+    likelihood: Likelihood
+    population: Population
+    posterior: Posterior
+    effects: Effects
+    facts: dict[str, float | str]
 
-    @cached_property
-    def reference(self) -> Reference:
-        """The one-component fit, whose curvature gives the shared parameters' standard errors."""
-        return fit_reference(self.posterior.sample, self.posterior.model, penalised=True)
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        family: Family,
+        shared: SharedFit,
+        population: Population,
+        deviations: Floats | None,
+        facts: dict[str, float | str],
+        classes: Classes | None = None,
+    ) -> Self:
+        """The rule of a population that was fitted to a sample."""
+        population, posterior = population.fitted(shared.laplace.likelihood, deviations, classes)
+        effects = Effects.of(shared.laplace, population.scenarios)
+        family = effects.model.fitted_family(effects.means) if sample.has_ages else family
+        return cls(family, shared.laplace.likelihood, population, posterior, effects, facts)
 
     @property
-    def uncertain(self) -> Posterior:
-        """The posterior that carries the uncertainty of the fit. It gives the intervals."""
-        return self.posterior
-
-    @property
-    def central(self) -> Posterior:
-        """The posterior in one central scenario."""
-        return self.posterior
+    def estimates(self) -> Floats:  # type: ignore[override]
+        """The posterior means."""
+        return self.posterior.marginals.mean
 
     @cached_property
     def log_likelihood(self) -> float:
         """The sum of the units' log marginal likelihoods."""
-        return self.posterior.log_likelihood()
+        if self.population.plug_in and "atoms" not in self.facts:
+            return self.likelihood.value(self.population.centre)
+        return self.population.log_likelihood(self.likelihood)
+
+    def of_new_units(self, sample: Sample) -> Posterior:
+        """The posterior of units that took no part in the fit."""
+        if sample.has_ages and self.family.discrete and not self.posterior.family.discrete:
+            raise Refusal("The fit was made with fit_counts, so new units go to predict_counts")
+        return self.population.posterior(sample)
 
     def predict(self, sample: Sample) -> Floats:
         """Estimates for new units, from all the fitted ones."""
-        return self.new_units(self.posterior, sample).mean()
+        return self.of_new_units(sample).marginals.mean
 
     def columns(self, alpha: float) -> dict[str, np.ndarray]:
         """The posterior means and equal-tailed intervals."""
-        return self.interval_columns(self.estimates, self.uncertain, alpha)
+        return _columns(self.posterior, alpha)
 
     def predict_columns(self, sample: Sample, alpha: float) -> dict[str, np.ndarray]:
         """The same columns for new units."""
-        uncertain = self.new_units(self.uncertain, sample)
-        estimates = uncertain.mean() if self.uncertain is self.posterior else self.predict(sample)
-        return self.interval_columns(estimates, uncertain, alpha)
+        return _columns(self.of_new_units(sample), alpha)
+
+    def settings(self) -> dict[str, float]:
+        """What the method chose or measured, where it is one of the fit's parameters."""
+        return {} if not self.population.plug_in else {k: float(v) for k, v in self.facts.items()}
 
     def prior(self) -> pd.DataFrame:
         """The mean prior."""
-        mass = self.posterior.prior
-        return pd.DataFrame(
-            {"estimate": self.posterior.theta[mass > 1e-12], "mass": mass[mass > 1e-12]}
+        table = self.population.central if self.population.plug_in else self.population.drawn
+        assert isinstance(table, PriorTable)
+        theta, mass = (
+            self.posterior.family.from_link(table.grid.points),
+            table.masses.mean(axis=(0, 1)),
         )
+        return pd.DataFrame({"estimate": theta[mass > 1e-12], "mass": mass[mass > 1e-12]})
 
-    def new_units(self, posterior: Posterior, sample: Sample) -> Posterior:
-        """One of the rule's posteriors, for new units."""
-        if self.family.discrete and sample.has_ages and not posterior.sample.has_ages:
-            raise Refusal("The fit was made with fit_counts, so new units go to predict_counts")
-        return posterior.of_new_units(sample)
 
-    def interval_columns(
-        self, estimates: Floats, posterior: Posterior, alpha: float
-    ) -> dict[str, np.ndarray]:
-        """Estimates with a posterior's equal-tailed intervals, stretched to hold them."""
-        lower = np.minimum(posterior.quantile(alpha / 2), estimates)
-        upper = np.maximum(posterior.quantile(1 - alpha / 2), estimates)
-        return {"estimate": estimates, "lower": lower, "upper": upper}
+def own_and_pooled(rule: Rule, sample: Sample) -> tuple[Floats, float]:
+    """Each unit's θ from its own data alone, and the one θ that fits all of them best."""
+    if isinstance(rule, BayesRule):
+        likelihood, x = rule.likelihood, rule.population.centre
+        # An estimate includes the groups that hold all of its unit, and its own curve.
+        moves = rule.population.own_effects(likelihood)[:, 0]
+    else:
+        model = Model.of(sample, rule.family if sample.has_ages else Exponential())
+        x, moves = np.zeros(model.size), np.zeros(1)
+        likelihood = likelihood_of(model, Terms.of(sample, model.family), x)
+    family = likelihood.model.family
+    alone = family.from_link(family.to_link(likelihood.alone(x)) + moves)
+    return alone[likelihood.terms.units], likelihood.pooled(x)
+
+
+def _columns(posterior: Posterior, alpha: float) -> dict[str, np.ndarray]:
+    """Estimates with their equal-tailed intervals, stretched to hold them."""
+    mean = posterior.marginals.mean
+    lower, upper = posterior.intervals.quantiles(np.array([alpha / 2, 1 - alpha / 2]))
+    return {
+        "estimate": mean.copy(),
+        "lower": np.minimum(lower, mean),
+        "upper": np.maximum(upper, mean),
+    }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -10,17 +9,18 @@ import numpy as np
 from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
 from compound_survival.families import Family
-from compound_survival.methods.base import Bounds, Method
-from compound_survival.methods.bayes import BayesRule, model_for
-from compound_survival.priors.averaging import average_priors
-from compound_survival.priors.draws import Draws, Limits, normal_approximation
-from compound_survival.priors.grid import Grid
-from compound_survival.priors.layout import can_be_zero, grid_for, limits_of, span_of
-from compound_survival.priors.likelihood import Curves, likelihood_of
-from compound_survival.priors.mixture import Mixture
-from compound_survival.priors.npmle import solve_npmle
-from compound_survival.priors.posterior import RESOLUTION, Posterior
-from compound_survival.priors.reference import Reference, fit_reference
+from compound_survival.inference import tuning
+from compound_survival.inference.averaging import average_priors
+from compound_survival.inference.fitting import SharedFit
+from compound_survival.inference.grid import Grid
+from compound_survival.inference.layout import Limits, can_be_zero, grid_for, limits_of, span_of
+from compound_survival.inference.likelihood import Curves
+from compound_survival.inference.npmle import solve_npmle
+from compound_survival.inference.population import Population
+from compound_survival.inference.priors import PriorTable
+from compound_survival.inference.scenarios import Errors, scenarios_of
+from compound_survival.methods.base import Bounds
+from compound_survival.methods.bayes import BayesMethod, BayesRule
 from compound_survival.sample import Sample, read_times
 
 MAX_GRID = 10_000
@@ -29,7 +29,7 @@ _CLEAR_GAIN = 5.0
 
 
 @dataclass(frozen=True)
-class NPMLE(Method):
+class NPMLE(BayesMethod):
     """The prior of greatest likelihood among all priors on a grid. Its name is ``"npmle"``.
 
     ``params_["gap"]`` bounds how far the log-likelihood is from its maximum over the whole grid.
@@ -46,22 +46,16 @@ class NPMLE(Method):
 
     grid: Sequence[float] | None = field(default=None, repr=False, compare=False)
     name: ClassVar[str] = "npmle"
-    estimates_shape: ClassVar[bool] = True
-
-    def check(self, sample: Sample, family: Family) -> None:
-        """Refuse a lone unit."""
-        self.require_units(sample, 2)
 
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> BayesRule:
         """Maximise the marginal likelihood."""
-        model, limits = model_for(sample, family), limits_of(family, bounds)
-        reference, shared = None, np.zeros(0)
-        if model.size:
-            reference = fit_reference(sample, model, penalised=True)
-            shared = average_priors(reference, limits).central.shared[0]
-        likelihood = likelihood_of(model, sample, shared)
-        classes = likelihood.classes(shared, RESOLUTION, 3000)
-        curves, weights = likelihood.curves(classes, shared), classes.weights
+        shared, limits = SharedFit.of(sample, family, "regularised"), limits_of(family, bounds)
+        laplace = shared.laplace
+        likelihood, model, x = laplace.likelihood, laplace.model, laplace.mode
+        if model.has("shape"):
+            x = average_priors(laplace, limits).places[0]
+        classes = likelihood.classes(x, tuning.RESOLUTION, tuning.MOST_CLASSES)
+        curves, weights = likelihood.curves(classes, x), classes.weights
         if self.grid is None:
             grid, usual = _default_grid(curves, weights, model.scale, model.family, limits)
         else:
@@ -75,8 +69,11 @@ class NPMLE(Method):
                 masses, gap = short, short_gap
         kept = np.flatnonzero(masses > 1e-14)
         theta = family.from_link(grid.points[kept])
-        posterior = Posterior.from_atoms(likelihood, shared, theta, masses[kept], classes)
-        return _NonparametricRule(family, reference, posterior, gap, limits)
+        prior, errors = PriorTable.of_atoms(model.family, theta, masses[kept]), Errors.of(laplace)
+        scenarios = scenarios_of(laplace, errors, np.stack([x, x]), plug_in=True)
+        population = Population(scenarios, prior, prior, limits, True, shared.dispersion)
+        facts: dict[str, float | str] = {"gap": gap, "atoms": len(theta)}
+        return BayesRule.of(sample, family, shared, population, errors.deviations, facts, classes)
 
     def _read_grid(self, family: Family, bounds: Bounds) -> Floats:
         theta = np.unique(read_times(self.grid, "grid", negative=family.link == "identity"))
@@ -110,43 +107,3 @@ def _default_grid(
     if family.link == "log" and curves.ceiling == np.inf:
         usual = max(2, int(np.searchsorted(x, level + _USUAL_TOP)) + 1)
     return Grid(x, 0 * x, has_zero), usual + has_zero
-
-
-class _NonparametricRule(BayesRule):
-    def __init__(
-        self,
-        family: Family,
-        reference: Reference | None,
-        posterior: Posterior,
-        gap: float,
-        limits: Limits,
-    ) -> None:
-        super().__init__(family, reference, posterior)
-        self._gap, self._limits = gap, limits
-
-    def columns(self, alpha: float) -> dict[str, np.ndarray]:
-        return self.interval_columns(self.estimates, self.posterior, alpha)
-
-    def predict_columns(self, sample: Sample, alpha: float) -> dict[str, np.ndarray]:
-        posterior = self.new_units(self.posterior, sample)
-        return self.interval_columns(posterior.mean(), posterior, alpha)
-
-    @cached_property
-    def uncertain(self) -> Posterior:
-        """The atoms, moved together by the one-component fit's errors."""
-        fitted, reference = self.posterior, self.reference
-        shared, level, _ = normal_approximation(reference)
-        shifts, x = level - reference.level, fitted.grid.x
-        if not len(x):
-            return fitted
-        weight, mode = (np.tile(v, (len(level), 1)) for v in (fitted.prior[-len(x) :], x))
-        priors = Mixture(weight, mode, 0 * mode, 0 * mode).shifted(shifts)
-        margin = np.abs(shifts).max() + 1e-3 * fitted.model.scale
-        span = max(x[0] - margin, self._limits[0]), min(x[-1] + margin, self._limits[1])
-        centre = np.full(len(shared), reference.level)
-        shared = shared - reference.shared + fitted.shared[0]
-        draws = Draws(shared, priors, span, self._limits, centre, float(shifts.std()))
-        return Posterior.from_draws(fitted.likelihood, draws, classes=fitted.classes)
-
-    def settings(self) -> dict[str, float]:
-        return {"gap": self._gap, "atoms": len(self.posterior.theta)}

@@ -1,26 +1,29 @@
 """One-component priors, by maximum likelihood."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
 
 from compound_survival.arrays import Floats
 from compound_survival.families import Family, Normal
-from compound_survival.methods.base import Bounds, Method
-from compound_survival.methods.bayes import BayesRule, model_for
-from compound_survival.priors.draws import Draws, Limits, normal_approximation
-from compound_survival.priors.layout import limits_of
-from compound_survival.priors.mixture import Mixture
-from compound_survival.priors.posterior import Posterior
-from compound_survival.priors.reference import Reference, fit_reference
+from compound_survival.inference.fitting import SharedFit
+from compound_survival.inference.laplace import Laplace
+from compound_survival.inference.layout import Limits, limits_of
+from compound_survival.inference.population import Population
+from compound_survival.inference.priors import PriorDraws, PriorTable
+from compound_survival.inference.scenarios import Errors, scenarios_of
+from compound_survival.methods.base import Bounds
+from compound_survival.methods.bayes import BayesMethod, BayesRule
+from compound_survival.model.mixture import Mixture
 from compound_survival.sample import Sample
+
+_NO_SPREAD = 1e-4  # Below this, the prior is one atom.
+_REACH = 8  # Standard deviations of a normal prior that its grid covers.
 
 
 @dataclass(frozen=True)
-class GammaFrailty(Method):
+class GammaFrailty(BayesMethod):
     """θ ~ gamma, by maximum likelihood: the familiar frailty model. Its name is ``"gamma"``.
 
     Where θ is not a positive scale, as in the normal and log-normal families, the prior is normal
@@ -28,11 +31,10 @@ class GammaFrailty(Method):
     """
 
     name: ClassVar[str] = "gamma"
-    estimates_shape: ClassVar[bool] = True
 
     def check(self, sample: Sample, family: Family) -> None:
         """Refuse a lone unit, and a sigma that the data cannot tell from the prior's."""
-        self.require_units(sample, 2)
+        super().check(sample, family)
         if isinstance(family, Normal) and family.n_free and sample.one_lifetime_each:
             raise self.refuse(
                 "cannot tell sigma from the spread between units with one lifetime each, unless "
@@ -41,16 +43,19 @@ class GammaFrailty(Method):
 
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> BayesRule:
         """Maximise the marginal likelihood."""
-        reference = fit_reference(sample, model_for(sample, family))
-        return _ParametricRule(family, reference, limits_of(family, bounds))
+        shared = SharedFit.of(sample, family, "frailty")
+        level, variance = shared.laplace.level, shared.laplace.spread**2
+        facts: dict[str, float | str] = {"prior_mean": level, "prior_variance": variance}
+        if family.link == "log":
+            facts = {"prior_mean": float(np.exp(level)), "frailty_variance": variance}
+        return _rule(sample, family, shared, limits_of(family, bounds), facts)
 
 
 @dataclass(frozen=True)
-class Pooled(Method):
+class Pooled(BayesMethod):
     """One θ for all units, by maximum likelihood. Its name is ``"pooled"``."""
 
     name: ClassVar[str] = "pooled"
-    estimates_shape: ClassVar[bool] = True
 
     def check(self, sample: Sample, family: Family) -> None:
         """Refuse families in which a single θ may make the data impossible."""
@@ -59,62 +64,34 @@ class Pooled(Method):
 
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> BayesRule:
         """Maximise the likelihood."""
-        reference = fit_reference(sample, model_for(sample, family), pooled=True)
-        return _ParametricRule(family, reference, limits_of(family, bounds))
+        shared = SharedFit.of(sample, family, "pooled")
+        return _rule(sample, family, shared, limits_of(family, bounds), {})
 
 
-class _ParametricRule(BayesRule):
-    def __init__(self, family: Family, reference: Reference, limits: Limits) -> None:
-        self.reference, self._limits = reference, limits
-        self._is_pooled = reference.covariance[1, 1] == 0
-        self._is_gamma = family.link == "log"
-        likelihood, shared = reference.likelihood, reference.shared
-        level, spread = reference.point[:1], reference.point[1:2]
-        if reference.spread < 1e-4 * likelihood.model.scale:
-            theta = family.from_link(np.clip(level, *limits))
-            posterior = Posterior.from_atoms(likelihood, shared, theta, np.ones(1))
-        else:
-            posterior = Posterior.from_draws(likelihood, self._draws(shared[None], level, spread))
-        super().__init__(family, reference, posterior)
-        self.log_likelihood = reference.log_likelihood
+def _rule(
+    sample: Sample, family: Family, shared: SharedFit, limits: Limits, facts: dict[str, float | str]
+) -> BayesRule:
+    fit = shared.laplace
+    model, errors = fit.model, Errors.of(fit)
+    atom = model.family.from_link(np.clip([fit.level], *limits))
+    central: PriorDraws | PriorTable = PriorTable.of_atoms(model.family, atom, np.ones(1))
+    drawn = central
+    if fit.spread:
+        drawn = _priors(fit, fit.spread + errors.values[:, model.index("spread")], limits)
+    if fit.spread > _NO_SPREAD * model.scale:
+        central = _priors(fit, np.array([fit.spread]), limits)
+    scenarios = scenarios_of(fit, errors, np.stack([fit.mode, fit.mode]), plug_in=True)
+    population = Population(scenarios, central, drawn, limits, True, shared.dispersion)
+    return BayesRule.of(sample, family, shared, population, errors.deviations, facts)
 
-    def _draws(self, shared: Floats, level: Floats, spread: Floats) -> Draws:
-        error, widest = np.sqrt(self.reference.covariance[0, 0]), np.abs(spread).max()
-        below = above = 8 * widest
-        if self._is_gamma:  # Its lower tail is long in log θ, and its upper tail short.
-            below, above = min(below + 20 * widest**2, 600), np.log1p(above + 30 * widest**2)
-        ends = np.array([level.min() - below - error / 2, level.max() + above + error / 2])
-        low, high = np.clip(ends, *self._limits)
-        span = (low, high) if low < high else (low - 1e-9, high + 1e-9)
-        priors, levels = (
-            Mixture.single(level, spread, self._is_gamma),
-            level.reshape(len(shared), -1),
-        )
-        sharpest = max(error / 2, np.abs(spread).min()) if len(level) > 1 else widest
-        draws = Draws(shared, priors, span, self._limits, levels.mean(axis=1), float(sharpest))
-        return replace(draws, limits=span) if self._is_pooled else draws
 
-    @cached_property
-    def uncertain(self) -> Posterior:
-        draws = self._draws(*normal_approximation(self.reference))
-        return Posterior.from_draws(
-            self.posterior.likelihood, draws, classes=self.posterior.classes
-        )
-
-    def interval_columns(
-        self, estimates: Floats, posterior: Posterior, alpha: float
-    ) -> dict[str, np.ndarray]:
-        if not self._is_pooled:
-            return super().interval_columns(estimates, posterior, alpha)
-        margin = special.ndtri(1 - alpha / 2) * np.sqrt(self.reference.covariance[0, 0])
-        ends = np.clip(self.reference.level + np.array([-margin, margin]), *self._limits)
-        lower, upper = (np.full(len(estimates), end) for end in self.family.from_link(ends))
-        return {"estimate": estimates, "lower": lower, "upper": upper}
-
-    def settings(self) -> dict[str, float]:
-        level, variance = self.reference.level, self.reference.spread**2
-        if self._is_pooled:
-            return {}
-        if self._is_gamma:
-            return {"prior_mean": float(np.exp(level)), "frailty_variance": variance}
-        return {"prior_mean": level, "prior_variance": variance}
+def _priors(fit: Laplace, spreads: Floats, limits: Limits) -> PriorDraws:
+    """Priors of the fit's level and of some spreads."""
+    is_gamma, widest = fit.model.family.link == "log", float(spreads.max()) + 1e-9
+    below = above = _REACH * widest
+    if is_gamma:  # Its lower tail is long in log θ, and its upper tail short.
+        below, above = min(below + 20 * widest**2, 600), np.log1p(above + 30 * widest**2)
+    low, high = np.clip([fit.level - below, fit.level + above], *limits)
+    span = (low, high) if low < high else (low - 1e-9, high + 1e-9)
+    priors = Mixture.single(np.full(len(spreads), fit.level), spreads, is_gamma)
+    return PriorDraws(priors, span, limits, np.array([fit.level]), max(spreads.min(), widest / 20))

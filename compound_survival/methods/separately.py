@@ -7,9 +7,9 @@ let a later row move an earlier row's estimate slightly.
 import numpy as np
 
 from compound_survival.families import HazardFamily
+from compound_survival.inference.tuning import EXACT_NEW_UNITS
 from compound_survival.methods.base import Rule
 from compound_survival.methods.bayes import BayesRule
-from compound_survival.priors.posterior import EXACT_NEW_UNITS
 from compound_survival.sample import Sample
 
 _OTHER_ROWS = 128  # Twice as many, with their entries, are still tabulated at their exact ages.
@@ -28,7 +28,7 @@ def predict_separately(rule: Rule, sample: Sample, alpha: float) -> dict[str, np
     columns: dict[str, np.ndarray] = {}
     for first, stop in zip([0, *cuts], [*cuts, len(sizes)], strict=True):
         batch = sample.select(order[edges[first] : edges[stop]])
-        apart = np.any([own.unresolved(batch) for own in {rule.posterior, rule.uncertain}], axis=0)
+        apart = rule.population.unresolved(batch)
         for units in filter(len, [np.flatnonzero(~apart), *np.flatnonzero(apart)[:, None]]):
             part = batch.select(np.flatnonzero(np.isin(batch.unit_codes, units)))
             for name, values in rule.predict_columns(part, alpha).items():

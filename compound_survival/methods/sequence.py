@@ -14,6 +14,7 @@ from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.methods.separately import predict_separately
 from compound_survival.sample import Sample
 from compound_survival.sample.covariates import RedundantTermsError
+from compound_survival.sample.rounding import read_rounding
 from compound_survival.sample.stream import Stream
 
 MAX_REFITS = 20_000
@@ -27,6 +28,10 @@ class Fit(Protocol):
     @property
     def data(self) -> Sample:
         """The rows, as they were given."""
+
+    @property
+    def sample(self) -> Sample:
+        """The rows, as the rule read them."""
 
     @property
     def rule(self) -> Rule:
@@ -135,7 +140,7 @@ class Sequence(Generic[F]):
         if len(own := units[latest[units] == size]):
             tables.append(fit.table(fit.data, rule.columns(self.alpha)).iloc[own].set_axis(own))
         if len(later := units[latest[units] > size]):
-            sample, later = self._new_units(later, fit.data)
+            sample, later = self._new_units(later, fit.sample)
             if len(later):
                 columns = predict_separately(rule, sample, self.alpha)
                 tables.append(fit.table(sample, columns).set_axis(later))
@@ -157,7 +162,7 @@ class Sequence(Generic[F]):
             rows = rows[~np.isin(whole.unit_codes[rows], unreadable)]
         # Where a failure at age zero moves to must depend on the stage's rows alone.
         known = replace(whole, weights=whole.weights * (np.arange(len(whole)) < size))
-        time = self.family.prepare(known).time
+        time = whole.time if fitted.step else self.family.prepare(known).time
         # A unit's weight in the fleet has no bearing on its own estimate, and may be zero.
         sample = replace(whole, time=time, weights=whole.copies, weight_type="count").select(rows)
         if sample.entry is not None and not (self.family.negative or sample.entry.any()):
@@ -165,6 +170,7 @@ class Sequence(Generic[F]):
         if design is not None and len(rows):
             covariates, stratum = design.apply(stream.columns(rows))
             sample = replace(sample, covariates=covariates, stratum=stratum, design=design)
+        sample = read_rounding(sample, like=fitted) if fitted.step and len(rows) else sample
         return sample, np.unique(whole.unit_codes[rows])
 
     def _stand_in(self, sample: Sample) -> Floats:

@@ -1,6 +1,7 @@
 """Whether the family fits: the failures seen at each age, against those that the fit expects."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,15 +10,15 @@ from scipy import special
 
 from compound_survival.arrays import Floats, sum_by
 from compound_survival.families import Family, HazardFamily
-from compound_survival.prediction.fleet import at_risk, expected_failures, is_plain, marginal_hazard
-from compound_survival.priors.model import by_stratum
-from compound_survival.priors.posterior import Posterior
+from compound_survival.posterior import Posterior
+from compound_survival.prediction.fleet import at_risk, expected_failures
 from compound_survival.sample import Sample
 
 _CLEAR, _HINT = 0.002, 0.05
 _NOTICEABLE = 0.05  # With enough data, every family is rejected by some trifle.
 _LARGE = 0.12
 _PEOPLE = ("weibull", "rayleigh", "gompertz", "pareto")
+_FAILURES_A_UNIT = 10
 _PARTS = 12  # Expected failures are integrated in this many steps a band.
 
 
@@ -49,7 +50,7 @@ class Adequacy(NamedTuple):
         chance = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
         chance = "p > 0.5" if self.p_value > 0.5 else chance
         if self.rejected:
-            remedy = "Strata or covariates" if name == "flexible" else "The flexible family"
+            remedy = "Strata or covariates" if name == "flexible" else "The default family"
             return (
                 f"The {name} family does not fit: its hazard is typically {self.misfit:.0%} off "
                 f"the failures seen ({chance}). {remedy} may do better."
@@ -67,25 +68,24 @@ def _adequacy(statistic: float, freedom: int, failures: float) -> Adequacy:
     return Adequacy(p_value, float(np.sqrt(max(statistic - freedom, 0.0) / failures)))
 
 
-def check_hazard(posterior: Posterior) -> Adequacy | None:
-    """Test a posterior of one scenario, if there are enough failures."""
-    sample, family = posterior.sample, posterior.model.family
-    if is_plain(sample):
-        return check_curve(sample, family, partial(marginal_hazard, posterior))
-    return _check(sample, family, partial(expected_failures, posterior), batch_size(posterior))
+def check_hazard(posterior: Posterior, sample: Sample) -> Adequacy | None:
+    """Test the fitted units' posterior against their rows, if there are enough failures."""
+    return _check(sample, posterior.family, partial(expected_failures, posterior), posterior.batch)
 
 
 def check_curve(
     sample: Sample, family: Family, hazard: Callable[[Floats], Floats]
 ) -> Adequacy | None:
     """Test a cumulative hazard that all rows share, if there are enough failures."""
-    return _check(
-        sample, family, lambda mesh: at_risk(sample, mesh) * np.diff(hazard(mesh), prepend=0.0), 1.0
-    )
+
+    def expect(rows: Sample, mesh: Floats) -> Floats:
+        return at_risk(rows, mesh, rows.row_weights) * np.diff(hazard(mesh), prepend=0.0)
+
+    return _check(sample, family, expect, 1.0)
 
 
 def _check(
-    sample: Sample, family: Family, expect: Callable[[Floats], Floats], dispersion: float
+    sample: Sample, family: Family, expect: Callable[[Sample, Floats], Floats], dispersion: float
 ) -> Adequacy | None:
     """Two tests in one: the deviance in bands of age, and the score for a bend in the hazard."""
     bands = int(min(sample.n_failures / 6, 2 * np.cbrt(sample.n_failures), 20))
@@ -93,8 +93,12 @@ def _check(
         return None
     failures = sample.events * sample.row_weights
     order = np.flatnonzero(failures)
-    order = order[np.argsort(sample.time[order])]
-    ages, passed = sample.time[order], np.cumsum(failures[order])
+    ages = sample.time
+    if sample.lower is not None and sample.upper is not None:
+        ages = (sample.lower + sample.upper) / 2
+        sample = sample if sample.recurrent else replace(sample, time=ages)
+    order = order[np.argsort(ages[order])]
+    ages, passed = ages[order], np.cumsum(failures[order])
     wanted = np.arange(1, bands * _PARTS) / (bands * _PARTS) * (1 - 1e-12) * passed[-1]
     below = ages[np.searchsorted(passed, wanted)]
     # Cuts lie between failure ages, so that rounded ages do not pass for a misfit.
@@ -105,7 +109,7 @@ def _check(
         return None
     youngest = sample.time.min() if family.negative else 0.0
     mesh = np.union1d(cuts, np.linspace(youngest, sample.time[sample.row_weights > 0].max(), 64))
-    cell, fine = np.searchsorted(cuts, mesh), np.maximum(expect(mesh), 0.0)
+    cell, fine = np.searchsorted(cuts, mesh), np.maximum(expect(sample, mesh), 0.0)
     fine = fine * (passed[-1] / fine.sum()) + 1e-9
     expected = sum_by(cell, fine, len(cuts) + 1)
     ends = np.append(np.searchsorted(ages, cuts), len(ages))
@@ -126,47 +130,25 @@ def _check(
     return Adequacy(p_value, max(overall.misfit, bend.misfit))
 
 
-def batch_size(posterior: Posterior) -> float:
-    """How much failures that come in batches inflate the variance of a repair log's counts.
-
-    Failures that share an age only because ages are rounded do not count.
-    """
-    sample = posterior.sample
-    if not sample.recurrent or sample.events.max() <= 1:
-        return 1.0
-    rounding = np.diff(np.unique(np.append(sample.time, 0.0))).min()
-    rates = sample.by_unit(sample.events) / np.maximum(sample.by_unit(sample.at_risk), rounding)
-    extra = sample.events - 1 - rounding * rates[sample.unit_codes]
-    return max(1.0, 1 + float(sample.events @ extra / sample.events.sum()))
-
-
-def check_shared_shape(posterior: Posterior) -> Adequacy | None:
+def check_shared_shape(sample: Sample, family: Family, batch: float) -> Adequacy | None:
     """Test whether units with many failures share a shape, by each one's score for its own.
 
     Given their number, a unit's failures are spread over its exposure. One that fails earlier or
     later than the baseline says shows it in the mean of log H at failure.
     """
-    sample, model, shared = posterior.sample, posterior.model, posterior.shared[0]
     counts = sample.by_unit(sample.events)
-    tested = (counts >= 10) & (sample.unit_weights > 0)
-    if not sample.has_ages or not isinstance(model.family, HazardFamily) or tested.sum() < 2:
+    tested = (counts >= _FAILURES_A_UNIT) & (sample.unit_weights > 0)
+    plain = sample.has_ages and sample.design is None and not sample.step
+    if not (plain and isinstance(family, HazardFamily)) or tested.sum() < 2:
         return None
-    terms = posterior.likelihood.terms
-    hazard = np.empty(len(terms.time))
-    for family, rows in zip(
-        model.families(shared), by_stratum(terms.stratum, len(model.shares)), strict=True
-    ):
-        assert isinstance(family, HazardFamily)
-        hazard[rows] = family.statistic(terms.time[rows]) / family.age
-    logs = np.log(np.maximum(hazard, 1e-9 * hazard[hazard > 0].min()))
-    effects = model.effects(shared, terms.covariates, terms.stratum)
-    exposure = hazard * np.exp(0.0 if effects is None else effects)
+    hazards = np.stack([family.statistic(t) / family.age for t in (sample.time, sample.starts)])
+    logs = np.log(np.maximum(hazards, 1e-9 * hazards[hazards > 0].min()))
 
     def total(values: Floats) -> Floats:
-        return terms.total(values)[: sample.n_units][tested]
+        return sample.by_unit([1, -1] @ (hazards * values))[tested]
 
-    mean = total(exposure * (logs - 1)) / total(exposure)
-    variance = total(exposure * ((logs - 1) ** 2 + 1)) / total(exposure) - mean**2
-    scores = total(terms.events * logs) - counts[tested] * mean
+    mean = total(logs - 1) / total(np.ones(1))
+    variance = total((logs - 1) ** 2 + 1) / total(np.ones(1)) - mean**2
+    scores = sample.by_unit(sample.events * logs[0])[tested] - counts[tested] * mean
     statistic = (scores**2 / np.maximum(counts[tested] * variance, 1e-12)).sum()
-    return _adequacy(statistic / batch_size(posterior), int(tested.sum()), counts[tested].sum())
+    return _adequacy(statistic / batch, int(tested.sum()), counts[tested].sum())

@@ -7,93 +7,116 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, compact, one_of_each
-from compound_survival.prediction.survival import CERTAIN, hazard_between
-from compound_survival.priors.model import Model
+from compound_survival.arrays import TINY, Floats, Ints
+from compound_survival.posterior import CERTAIN, Predictive
 from compound_survival.sample import Items
 
 AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
+FromNew: TypeAlias = Callable[[Floats, Ints | None, bool], Floats]
+"""The hazards of some cohorts' replacements up to some ages, perhaps only the central ones."""
 
-_RENEWAL_STEPS, _FIRST_STEPS = 96, 12
+_RENEWAL_STEPS, _FIRST_STEPS = 120, 12
+_LATTICE = 1.25  # The lattice reaches past the horizon, for scenarios in which lives are shorter.
+
+
+def windows(items: Items, horizon: float) -> Floats:
+    """How much of a horizon counts for each item."""
+    if items.limit is None:
+        return np.full(len(items), horizon)
+    return np.clip(items.limit - items.age, 0.0, horizon)
 
 
 def count_moments(
-    model: Model,
-    shared: Floats,
-    theta: Floats,
-    nodes: Items,
+    predictive: Predictive,
     horizons: Floats,
     after: AfterFailure,
-    stock: Floats | None = None,
+    newcomers: Predictive | None = None,
 ) -> Iterator[tuple[Floats, Floats]]:
-    """For each horizon, the mean and variance of the count, as nodes × grid points.
+    """For each horizon, the mean and variance of the count, as scenarios × cohorts × atoms.
 
-    A replacement has its item's θ, unless it is drawn from a `stock` of masses on the grid.
+    A replacement has its item's θ, unless it is one of the `newcomers`, which are new units.
     """
-    effects = model.effects(shared, nodes.covariates, nodes.stratum)
 
-    def hazard(start: Floats | None, stop: Floats, rows: Ints | slice) -> Floats:
-        effect = None if effects is None else effects[rows]
-        stratum = None if nodes.stratum is None else nodes.stratum[rows]
-        return hazard_between(model, shared, theta, start, stop, effect, stratum)
-
-    every = slice(None)
-    if after == "replaced":
-        strata = np.zeros(len(nodes)) if nodes.stratum is None else nodes.stratum
-        kind, count = compact(
-            strata, np.rint(0 * strata if effects is None else 20 * effects / model.scale)
+    def from_new(ages: Floats, rows: Ints | None, central: bool) -> Floats:
+        hazards = (newcomers or predictive).hazards(ages, rows, aged=False, central=central)
+        if newcomers is None:
+            return hazards
+        chances = newcomers.atoms.chances[: len(hazards), slice(None) if rows is None else rows]
+        return np.asarray(
+            -np.log1p(np.maximum(np.vecdot(np.expm1(-hazards), chances), 1e-15 - 1))[..., None]
         )
-        example = one_of_each(kind, count)
 
-        def from_new(ages: Floats) -> Floats:
-            own = hazard(None, ages.repeat(count), np.tile(example, len(ages)))
-            if stock is not None:
-                own = -np.log1p(np.maximum(np.expm1(-own) @ stock, 1e-15 - 1))
-            return own.reshape(len(ages), count, -1)
-
-        lattice = cache(partial(_renewal_moments, from_new))
+    renewals = cache(partial(_Renewals, from_new, len(predictive.cohorts)))
     for horizon in horizons:
-        window = np.full(len(nodes), horizon)
-        if nodes.limit is not None:
-            window = np.clip(nodes.limit - nodes.age, 0.0, horizon)
-        expected = hazard(nodes.age, nodes.age + window, every)
+        window = windows(predictive.cohorts, horizon)
+        expected = predictive.hazards(window)
         if after == "repaired":
             yield expected, expected
             continue
-        mean = -np.expm1(-np.minimum(expected, CERTAIN))
-        square = mean.copy()
-        if after == "replaced" and horizon > 0:
-            # Horizons within a factor of 4 share a lattice.
-            fourths = np.floor(np.log2(horizons[-1] / horizon) / 2)
-            renewals = lattice(step := float(horizons[-1] / 4**fourths / _RENEWAL_STEPS))
-            # The first failure starts a renewal process, which runs for the rest of the window.
-            edges, before = np.linspace(0, 1, _FIRST_STEPS + 1) ** 2, np.zeros(mean.shape)
-            for low, high in pairwise(edges):
-                reached = np.minimum(hazard(nodes.age, nodes.age + high * window, every), CERTAIN)
-                chance = np.exp(-before) - np.exp(-reached)
-                left = window * (1 - (low + high) / 2) / step
-                whole = np.minimum(left.astype(int), _RENEWAL_STEPS - 1)
-                share = (left - whole)[:, None]
-                first, second = (
-                    m[whole, kind] * (1 - share) + m[whole + 1, kind] * share for m in renewals
-                )
-                mean, square, before = (
-                    mean + chance * first,
-                    square + chance * (2 * first + second),
-                    reached,
-                )
+        mean = -np.expm1(-expected)
+        if after == "lost" or horizon == 0:
+            yield mean, mean * (1 - mean)
+            continue
+        # Horizons within a factor of 4 share a lattice.
+        later = renewals(horizons[-1] / 4 ** np.floor(np.log2(horizons[-1] / horizon) / 2))
+        # The first failure starts a renewal process, which runs for the rest of the window.
+        square, before = mean.copy(), np.zeros(1)
+        for low, high in pairwise(np.linspace(0, 1, _FIRST_STEPS + 1) ** 2):
+            reached = -np.expm1(-predictive.hazards(high * window))
+            first, variance = later.moments(window * (1 - (low + high) / 2))
+            chance, before = reached - before, reached
+            mean, square = mean + chance * first, square + chance * (first * (2 + first) + variance)
         yield mean, np.maximum(square - mean**2, 0.0)
 
 
-def _renewal_moments(hazard: Callable[[Floats], Floats], step: float) -> tuple[Floats, Floats]:
-    """E N and E N² for a renewal process, at each multiple of the step.
+class _Renewals:
+    """Renewal processes up to a horizon.
+
+    They are solved in the central scenario. In the others, a life is that of the nearest central
+    atom on a faster or slower clock, which is exact where scenarios differ in a Weibull's rate.
+    """
+
+    def __init__(self, from_new: FromNew, count: int, horizon: float) -> None:
+        step, edges = _LATTICE * horizon / _RENEWAL_STEPS, np.arange(_RENEWAL_STEPS + 2.0)
+        ages = np.union1d(np.geomspace(1e-5, 8, 100), edges[1:])
+        totals = from_new(step * ages.repeat(count), np.tile(np.arange(count), len(ages)), True)
+        totals = np.minimum(totals.reshape(len(ages), count, -1), CERTAIN)
+        self._tables = _lattice_moments(totals, ages, edges)
+        # Clocks are compared at a typical life, or at the horizon if that comes sooner.
+        at = np.clip(
+            (np.median(totals, axis=2) < 1).sum(axis=0),
+            8,
+            np.searchsorted(ages, _RENEWAL_STEPS / _LATTICE),
+        )
+        near, far = (np.log(totals[i, np.arange(count)] + TINY) for i in (at - 8, at))
+        slopes = np.maximum((far - near) / np.log(ages[at] / ages[at - 8])[:, None], 0.1)
+        gaps = (
+            np.log(np.minimum(from_new(step * ages[at], None, False), CERTAIN) + TINY)[..., None]
+            - far[:, None]
+        )
+        nearest = np.abs(gaps).argmin(axis=-1)
+        self._series = np.arange(count)[:, None] * totals.shape[2] + nearest
+        gap = np.take_along_axis(gaps, nearest[..., None], -1)[..., 0]
+        self._pace = np.exp(np.clip(gap / slopes.ravel()[self._series], -30, 10)) / step
+
+    def moments(self, times: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of the renewals within each cohort's time."""
+        steps = times[:, None] * self._pace
+        whole = np.minimum(steps.astype(np.intp), _RENEWAL_STEPS - 1)
+        at, share = whole * self._tables[0][0].size + self._series, steps - whole
+        mean, variance = (
+            (low := table.take(at)) + share * (table.take(at + table[0].size) - low)
+            for table in self._tables
+        )
+        return mean, np.maximum(variance, 0.0)
+
+
+def _lattice_moments(totals: Floats, ages: Floats, edges: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of a renewal count at each step, from cumulative hazards at some ages.
 
     Lives are moved to the lattice in a way that keeps their mean, so the long-run rate is right
     even where a life is shorter than a step.
     """
-    edges = np.arange(_RENEWAL_STEPS + 2.0)
-    ages = np.union1d(np.geomspace(1e-5, 8, 140), edges[1:])
-    totals = np.minimum(hazard(step * ages), CERTAIN)
     rises = np.maximum(np.diff(totals, axis=0, prepend=0.0), 1e-300)
     areas = np.exp(rises - totals) * -np.expm1(-rises) / rises
     areas *= np.diff(ages, prepend=0.0)[:, None, None]
@@ -111,4 +134,4 @@ def _renewal_moments(hazard: Callable[[Floats], Floats], step: float) -> tuple[F
     # Half of what lands on a lattice point came before it.
     first, both = (np.cumsum(v, axis=0) - v / 2 for v in (visits, pairs))
     first[0] = both[0] = 0.0
-    return first, first + 2 * both
+    return first, first + 2 * both - first**2

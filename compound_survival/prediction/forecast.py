@@ -1,117 +1,226 @@
 """The failures to expect, with prediction intervals."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from compound_survival.arrays import (
-    TINY,
-    Floats,
-    Ints,
-    check_table_size,
-    compact,
-    one_of_each,
-    sum_by,
-)
-from compound_survival.methods.bayes import BayesRule
-from compound_survival.prediction.cells import with_posteriors
-from compound_survival.prediction.intervals import count_quantile
-from compound_survival.prediction.moments import Group, Question
-from compound_survival.priors.posterior import Posterior
-from compound_survival.sample import Items, Roster
+from compound_survival.arrays import TINY, Floats, Ints, compact, sum_by
+from compound_survival.posterior import Posterior, Predictive
+from compound_survival.posterior.posterior import WORK
+from compound_survival.prediction.counts import AfterFailure, count_moments, windows
+from compound_survival.prediction.intervals import count_interval
+from compound_survival.sample import Items
 
 MAX_HORIZONS = 1000
-_MANY_ROWS = 1000
 _BEYOND = 0.1  # The share of service time past the oldest age seen that earns a warning.
+_MIXTURES = 1500  # More counts than this each get one distribution, and not one a scenario.
+_CORRECTIONS = (
+    400_000  # Items × horizons, past which a total takes its cohorts' averages as they are.
+)
+_RENEWAL_COST, _MANY_HORIZONS = 12, 64  # Renewals, and more horizons, take fewer scenarios.
 
 
-def forecast_fleet(rule: BayesRule, roster: Roster, question: Question) -> pd.DataFrame:
-    """A row for each horizon."""
+@dataclass(frozen=True, eq=False)
+class Question:
+    """What to forecast.
 
-    def moments(posterior: Posterior) -> tuple[Floats, Floats]:
-        groups = with_posteriors(roster, posterior, weigh=False)
-        # Coarser classes cost a pass over the data, which only many horizons repay.
-        if len(posterior.classes) * len(question.horizons) > 5000:
-            groups = [(own.coarse, items) for own, items in groups]
-        parts = [Group(own, items, question).fleet() for own, items in groups]
-        mean, variance = np.sum(parts, axis=0)
-        return mean, variance
+    Attributes
+    ----------
+    horizons
+        In increasing order.
+    newcomer
+        Where a replacement is a new unit, the posterior of one.
+    """
 
-    mean, variance = moments(rule.uncertain)
-    expected = (mean if rule.uncertain is rule.posterior else moments(rule.posterior)[0]).mean(
-        axis=1
+    horizons: Floats
+    after_failure: AfterFailure
+    cumulative: bool
+    alpha: float
+    newcomer: Posterior | None = None
+
+
+class Part(NamedTuple):
+    """Items, and the posterior of their units.
+
+    Attributes
+    ----------
+    copies
+        How many separate units each row stands for.
+    oldest
+        The oldest age at which each row's curve has been seen.
+    """
+
+    posterior: Posterior
+    items: Items
+    copies: Floats | float
+    oldest: Floats | float
+
+
+class _Moments(NamedTuple):
+    """Counts' expected values, and their means and variances as counts × scenarios."""
+
+    expected: Floats
+    mean: Floats
+    variance: Floats
+
+
+def forecast(parts: list[Part], sets: list[Ints], count: int, question: Question) -> pd.DataFrame:
+    """A row for each of `count` sets of items and each horizon, given each part's items' sets."""
+    horizons, found = question.horizons, []
+    for part, codes in zip(parts, sets, strict=True):
+        moments = zip(*_moments(part, codes, count, question), strict=True)
+        found.append(_Moments(*(np.stack(column, axis=1) for column in moments)))
+    size = min(own.mean.shape[-1] for own in found)
+    expected = sum(own.expected for own in found)
+    mean, variance = (sum(own[i][..., :size] for own in found) for i in (1, 2))
+    lower, upper = count_interval(
+        np.reshape(mean, (-1, size)), np.reshape(variance, (-1, size)), question.alpha
     )
-    # Few draws make ragged tails, so each is smoothed in a way that keeps the overall moments.
-    centre = mean.mean(axis=1, keepdims=True)
-    blur = 0.1 * mean.var(axis=1, keepdims=True) * mean / np.maximum(centre, TINY)
-    mean, variance = centre + np.sqrt(0.9) * (mean - centre), variance + blur
-    past = np.sum([_service(rule, own, question, 0 * own.row, 1) for own in roster.parts], axis=0)
-    most = sum(own.count.sum() for own in roster.parts)
-    table = _table(expected, mean, variance, np.ravel(past[0] > _BEYOND * past[1]), most, question)
-    return table.set_axis(pd.Index(question.horizons, name="horizon"))
-
-
-def forecast_units(rule: BayesRule, roster: Roster, question: Question) -> pd.DataFrame:
-    """A row for each unit with an item, and each horizon."""
-    tables, labels, width = [], [], len(question.horizons)
-    check_table_size(len(roster.index), 20 * width, "ask for fewer horizons")
-    groups, plain = with_posteriors(roster, rule.posterior), rule.uncertain is rule.posterior
-    wider = groups if plain else with_posteriors(roster, rule.uncertain)
-    for (posterior, items), (uncertain, _) in zip(groups, wider, strict=True):
-        units, mean, variance = Group(uncertain, items, question).by_unit()
-        expected = mean if plain else Group(posterior, items, question).by_unit()[1]
-        unit = np.searchsorted(units, items.unit)
-        past, whole = _service(rule, items, question, unit, len(units))
-        most = sum_by(unit, items.count, len(units)).repeat(width)
-        columns = mean.reshape(-1, 1), variance.reshape(-1, 1), np.ravel(past > _BEYOND * whole)
-        tables.append(_table(expected.ravel(), *columns, most, question))
-        labels.append(posterior.sample.unit_index[units])
-    index = labels[0].append(labels[1:]).to_flat_index()
-    codes, names = index.factorize()
-    rows = [codes.repeat(width), np.tile(np.arange(width), len(index))]
-    levels = [names, question.horizons]
-    return pd.concat(tables).set_axis(
-        pd.MultiIndex(levels, rows, names=[index.name or "unit", "horizon"])
+    pairs = list(zip(parts, sets, strict=True))
+    if question.after_failure == "lost":
+        most = np.repeat(
+            sum(sum_by(codes, p.items.count, count) for p, codes in pairs), len(horizons)
+        )
+        lower, upper = np.minimum(lower, most), np.minimum(upper, most)
+    past, whole = np.sum([_service(p, codes, count, horizons) for p, codes in pairs], axis=0)
+    beyond = np.ravel(past > _BEYOND * whole)
+    return pd.DataFrame(
+        {"expected": np.ravel(expected), "lower": lower, "upper": upper, "beyond_data": beyond}
     )
 
 
-def _service(rule: BayesRule, items: Items, question: Question, group: Ints, size: int) -> Floats:
-    """Each group's time in service past the oldest age seen, and in all, up to each horizon."""
-    sample = rule.posterior.sample
-    seen = np.where(sample.weights > 0, sample.time if sample.has_ages else np.inf, -np.inf)
-    oldest = seen.max()
-    if sample.stratum is not None:
-        oldest = pd.Series(seen).groupby(sample.stratum).max().reindex(items.stratum).to_numpy()
-    room = np.inf if items.limit is None else np.maximum(items.limit - items.age, 0.0)
-    covered, times = (
-        np.maximum(oldest - items.age, 0.0),
-        np.empty((2, size, len(question.horizons))),
+def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator[_Moments]:
+    """For each horizon, the moments of each set's count."""
+    posterior, items, horizons, after = (
+        part.posterior,
+        part.items,
+        question.horizons,
+        question.after_failure,
     )
-    for column, horizon in enumerate(question.horizons):
-        window = np.minimum(room, horizon)
+    work = (
+        WORK
+        / (_RENEWAL_COST if after == "replaced" else 1)
+        / max(1, len(horizons) / _MANY_HORIZONS)
+    )
+    predictive = posterior.predictive(items, apart=sets if count > 1 else None, work=work)
+    newcomers, weights = None, predictive.weights
+    if after == "replaced" and question.newcomer is not None:
+        fresh = replace(predictive.cohorts, unit=0 * predictive.cohorts.unit)
+        newcomers = question.newcomer.predictive(
+            fresh, work=work, scenarios=len(weights) - 1, exact=True
+        )
+    tally = _Tally(predictive, sets, count, part.copies)
+    corrects = (
+        count > 1 or len(items) * len(horizons) <= _CORRECTIONS or posterior.own_curves is not None
+    )
+    chances, earlier, counted, since = predictive.atoms.chances, np.zeros(1), np.zeros(1), 0.0
+    moments = count_moments(predictive, horizons, after, newcomers)
+    for horizon, (mean, variance) in zip(horizons, moments, strict=True):
+        each = _item_means(predictive, mean, horizon, after) if corrects else None
+        if not question.cumulative:
+            dispersion = variance / np.maximum(mean, TINY)
+            mean, earlier = np.maximum(mean - earlier, 0.0), mean
+            variance = mean * np.maximum(dispersion, 1 - mean)
+            if each is not None:
+                each, counted = np.maximum(each - counted, 0.0), each
+        first = np.vecdot(chances, mean)
+        shared = np.vecdot(chances, (mean - first[..., None]) ** 2)
+        within = np.vecdot(chances, variance) * (posterior.batch if after == "repaired" else 1.0)
+        point = weights @ first
+        if count * len(horizons) > _MIXTURES:
+            shared = (shared + (first - first[1:].mean(axis=0)) ** 2)[1:].mean(
+                axis=0, keepdims=True
+            )
+            first, within = (table[1:].mean(axis=0, keepdims=True) for table in (first, within))
+        else:
+            first, shared, within = first[1:], shared[1:], within[1:]
+        if each is not None:
+            tally.scale(np.minimum(each / np.maximum(point, TINY)[predictive.cohort], 100.0))
+        variance = tally.sum(within) + tally.by_unit(shared)
+        if posterior.row_exposure is not None:
+            # A longer period averages over the variation of several rows.
+            ahead = tally.unit_sums(items.count) * (horizon - since) / np.maximum(part.copies, 1)
+            share = np.minimum(
+                posterior.row_exposure[posterior.owners(items)] / (ahead + TINY), 1.0
+            )
+            variance += tally.by_unit(first**2 + shared, posterior.row_dispersion * share)
+        since = 0.0 if question.cumulative else horizon
+        yield _Moments(tally.sum(point[None])[:, 0], tally.sum(first), variance)
+
+
+def _item_means(
+    predictive: Predictive, mean: Floats, horizon: float, after: AfterFailure
+) -> Floats:
+    """Each item's expected count, from its cohort's table."""
+    point, cohort = predictive.expect(mean), predictive.cohort
+    if predictive.typical is None:
+        return point[cohort]
+    spans = windows(predictive.cohorts, horizon), windows(predictive.items, horizon)
+    if after == "repaired":
+        return point[cohort] * predictive.relative(*spans)
+    hazard, elasticity = predictive.survival(spans[0])
+    own = hazard[cohort] * predictive.relative(*spans) ** elasticity[cohort]
+    return np.asarray(np.expm1(-own) * (point / np.minimum(np.expm1(-hazard), -TINY))[cohort])
+
+
+class _Tally:
+    """Sums over each set's items of tables of scenarios × cohorts."""
+
+    def __init__(
+        self, predictive: Predictive, sets: Ints, count: int, copies: Floats | float
+    ) -> None:
+        self._items, self._cohort, self._shape = (
+            predictive.items,
+            predictive.cohort,
+            (count, len(predictive.cohorts)),
+        )
+        self._sets, self._copies = sets, np.maximum(copies, 1)
+        self._unit = compact(self._items.unit, sets)[0] if count > 1 else self._items.unit
+        self.scale(1.0)
+
+    def scale(self, factors: Floats | float) -> None:
+        """Count each item so many times its cohort's value."""
+        self._weights = self._items.count * factors
+        self._matrix, self._pairs = self._as_matrix(self._weights), dict[bool, sparse.coo_array]()
+
+    def _as_matrix(self, weights: Floats) -> sparse.coo_array:
+        if self._shape[0] == 1:
+            return sparse.coo_array(sum_by(self._cohort, weights, self._shape[1])[None])
+        return sparse.coo_array((weights, (self._sets, self._cohort)), self._shape)
+
+    def unit_sums(self, values: Floats) -> Floats:
+        """For each item, the sum over those of its unit in its set."""
+        return sum_by(self._unit, values, 0)[self._unit]
+
+    def sum(self, table: Floats) -> Floats:
+        """Sets × scenarios, for a quantity that adds over items."""
+        return np.reshape(self._matrix @ table.T, (self._shape[0], -1))
+
+    def by_unit(self, variances: Floats, factors: Floats | None = None) -> Floats:
+        """The same for variances of a kind in which a unit's items vary together."""
+        if factors is not None or False not in self._pairs:
+            spread = (np.sqrt(variances.mean(axis=0)) + TINY**0.5)[self._cohort]
+            weights = (
+                self._weights * self.unit_sums(self._weights * spread) / (spread * self._copies)
+            )
+            self._pairs[factors is not None] = self._as_matrix(
+                weights * (1.0 if factors is None else factors)
+            )
+        return np.reshape(self._pairs[factors is not None] @ variances.T, (self._shape[0], -1))
+
+
+def _service(part: Part, sets: Ints, count: int, horizons: Floats) -> Floats:
+    """Each set's time in service past the oldest age seen, and in all, up to each horizon."""
+    items, times = part.items, np.empty((2, count, len(horizons)))
+    covered = np.maximum(part.oldest - items.age, 0.0)
+    for column, horizon in enumerate(horizons):
+        window = windows(items, horizon)
         for row, time in enumerate([np.maximum(window - covered, 0.0), window]):
-            time = items.count * time
-            times[row, :, column] = time.sum() if size == 1 else sum_by(group, time, size)
+            times[row, :, column] = (
+                items.count @ time if count == 1 else sum_by(sets, items.count * time, count)
+            )
     return times
-
-
-def _table(
-    expected: Floats,
-    mean: Floats,
-    variance: Floats,
-    beyond: np.ndarray,
-    most: Floats | float,
-    question: Question,
-) -> pd.DataFrame:
-    code: Ints = np.arange(len(mean))
-    example = code
-    if mean.shape[1] == 1 and len(mean) > _MANY_ROWS:
-        # Among many units, those whose moments agree to 0.2% share an interval.
-        keys = (np.rint(500 * np.log(np.maximum(v[:, 0], 1e-4))) for v in (mean, variance))
-        code, count = compact(*keys)
-        example = one_of_each(code, count)
-    table = {"expected": expected}
-    for name, level in {"lower": question.alpha / 2, "upper": 1 - question.alpha / 2}.items():
-        table[name] = count_quantile(mean[example], variance[example], level)[code]
-        if question.after_failure == "lost":
-            table[name] = np.minimum(table[name], most)
-    return pd.DataFrame(table | {"beyond_data": beyond})

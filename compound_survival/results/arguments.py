@@ -11,8 +11,7 @@ from compound_survival.arrays import Floats, Ints, weighted_quantile
 from compound_survival.errors import Refusal
 from compound_survival.prediction.backtest import Cut, cut_sample
 from compound_survival.prediction.counts import AfterFailure
-from compound_survival.prediction.forecast import MAX_HORIZONS
-from compound_survival.prediction.moments import Question
+from compound_survival.prediction.forecast import MAX_HORIZONS, Question
 from compound_survival.results.fit import Fit
 from compound_survival.sample import Column, Roster, Sample, read_times
 from compound_survival.sample.columns import aligned, listing
@@ -71,15 +70,26 @@ def new_rows(fit: Fit, columns: dict[str, Any]) -> dict[str, Any]:
     return {"time_unit": fit.settings.time_unit} | own | columns
 
 
-def threshold(fit: Fit, estimate: float | None, relative_risk: float | None) -> float:
-    """A threshold given on either scale, as an estimate. By default it is the pooled one."""
-    if estimate is not None and relative_risk is not None:
-        raise Refusal("The threshold is given twice", "give $estimate or $relative_risk, not both")
-    if relative_risk is None:
-        return fit.pooled if estimate is None else number(estimate, "estimate")
-    if not fit.has_rates:
+def threshold(
+    fit: Fit, estimate: float | None, relative_risk: float | None, *, relative: bool = False
+) -> float:
+    """A threshold given on either scale, as an estimate unless it may stay `relative`."""
+    if estimate is not None:
+        if relative_risk is not None:
+            raise Refusal(
+                "The threshold is given twice", "give $estimate or $relative_risk, not both"
+            )
+        return number(estimate, "estimate")
+    if relative_risk is not None and not (fit.has_rates or relative):
         raise Refusal(f"The {fit.rule.family.name} family has no relative risk", "use $estimate")
-    return number(relative_risk, "relative_risk") * fit.pooled
+    ratio = 1.0 if relative_risk is None else number(relative_risk, "relative_risk")
+    return ratio if relative else ratio * fit.pooled
+
+
+def needs_horizon(in_service: Column) -> None:
+    """Refuse items in service where units are compared at equal age."""
+    if in_service is not None:
+        raise Refusal("matters only over a horizon", "pass $horizon too", "in_service")
 
 
 def question(fit: Fit, horizons: Column, after: AfterFailure | None, cumulative: bool) -> Question:
@@ -96,7 +106,8 @@ def question(fit: Fit, horizons: Column, after: AfterFailure | None, cumulative:
         after = "repaired"  # At a constant rate, a new item is as good as an old one.
     if after != "lost" and family.negative:
         raise Refusal(f'The {family.name} family allows negative lives, so items must be "lost"')
-    return Question(times, after, cumulative, fit.settings.alpha, sample.one_item_each)
+    newcomer = fit.newcomer if after == "replaced" and sample.one_item_each else None
+    return Question(times, after, cumulative, fit.settings.alpha, newcomer)
 
 
 def roster(fit: Fit, in_service: Column, items: Any, after: AfterFailure) -> Roster:
@@ -157,7 +168,7 @@ def limited(fit: Fit, items: Roster, max_age: Column) -> Roster:
 
 def cut(fit: Fit, cut_age: Column, cut_back: float | None, end: Column, last: float) -> Cut:
     """The data as they stood at a backtest's cut, which by default suits the `last` horizon."""
-    sample, ends = fit.data, None
+    sample, ends = replace(fit.data, rounding=fit.sample.rounding), None
     if cut_age is not None and cut_back is not None:
         raise Refusal("The cut is given twice", "give $cut_age or $cut_back, not both")
     age: Floats | float | None = None

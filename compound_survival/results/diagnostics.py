@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.families import Exponential, Flexible, HazardFamily, Normal
-from compound_survival.methods import Rule
-from compound_survival.methods.auto import AutoRule
+from compound_survival.methods.auto import CURVES_DIFFER, DIFFER, WEIBULL
 from compound_survival.methods.bayes import BayesRule
 from compound_survival.prediction.adequacy import check_shared_shape
 from compound_survival.results.fit import Fit
 from compound_survival.results.parameters import coefficients
 from compound_survival.sample import Sample
 
-DIFFER, RECOVERED = "probability that units differ", "share of spread recovered"
+RECOVERED, NEVER = "share of spread recovered", "share that never fail"
+_LIKELY, _CLEAR = 0.9, 0.99
+_NOTICEABLE_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,27 +32,33 @@ class Diagnostics:
 def diagnose(fit: Fit) -> Diagnostics:
     """The facts of a fit, and what they show."""
     data, rule, settings = fit.data, fit.rule, fit.settings
-    facts = _data_facts(data) | {"family": str(rule.family), "method": settings.method.name}
+    facts = _data_facts(data, fit.sample) | {
+        "family": str(rule.family),
+        "method": settings.method.name,
+    }
     if isinstance(rule.family, HazardFamily) and not isinstance(rule.family, Exponential):
         facts["reference age"] = rule.family.age
     facts["pooled estimate"] = fit.pooled
-    facts |= {name.replace("_", " "): value for name, value in rule.settings().items()}
     findings = []
     if isinstance(rule, BayesRule):
-        facts |= _posterior_facts(rule)
-        findings = [*_on_units(data, rule, facts), *_on_family(fit, rule)]
-    findings += _on_data(data, rule, facts)
-    table = coefficients(rule, settings.alpha)
-    return Diagnostics(pd.Series(facts, dtype=object), findings, table)
+        facts |= _posterior_facts(fit.sample, rule)
+        findings = [*_on_units(data, rule, facts), *_on_family(fit, rule, facts)]
+    else:
+        facts |= rule.settings()
+    findings += _on_data(fit, facts)
+    facts = {name.replace("_", " "): value for name, value in facts.items()}
+    return Diagnostics(pd.Series(facts, dtype=object), findings, coefficients(fit))
 
 
-def _data_facts(data: Sample) -> dict[str, Any]:
+def _data_facts(data: Sample, read: Sample) -> dict[str, Any]:
     weights = data.weights if data.weight_type == "count" else 1.0 * (data.weights > 0)
     units = weights.sum() if data.unit is None else np.count_nonzero(data.unit_weights)
     facts: dict[str, Any] = {"units": int(units), "rows": int(weights.sum())}
     facts |= {"failures": int(data.events @ weights), "exposure": float(data.at_risk @ weights)}
     if data.has_ages and (early := int(data.events @ (weights * (data.time == 0)))):
         facts["failures at age zero"] = early
+    if read.step:
+        facts["rounding"] = f"{read.rounding}, in steps of {read.step:.4g}"
     if data.entry is not None and (not data.recurrent or data.entry[~data.continuing].any()):
         facts["entry"] = "selected the units" if data.selected else "opened a window on each row"
     if not data.recurrent and (continued := int(weights @ data.continued)):
@@ -59,26 +66,25 @@ def _data_facts(data: Sample) -> dict[str, Any]:
     return facts
 
 
-def _posterior_facts(rule: BayesRule) -> dict[str, Any]:
-    posterior, facts = rule.posterior, dict[str, Any]()
-    if isinstance(rule, AutoRule):
-        facts[DIFFER] = rule.average.units_differ
-        chances = rule.average.probabilities
-        facts["likeliest kind of prior"] = max(chances, key=chances.__getitem__)
-    if posterior.grid.has_zero and np.median(posterior.masses[..., 0]) > 0.005:
-        facts["share that never fail"] = float(posterior.prior[0])
-    if len(posterior.theta) > 1:
-        weights, theta = np.maximum(posterior.classes.weights, 0), posterior.theta
-        centred = theta - np.average(posterior.table @ theta, weights=weights)
-        between = weights @ (posterior.table @ centred) ** 2
-        facts[RECOVERED] = float(between / (weights @ posterior.table @ centred**2))
+def _posterior_facts(sample: Sample, rule: BayesRule) -> dict[str, Any]:
+    facts: dict[str, Any] = dict(rule.facts)
+    if (never := rule.population.never_fail()).size and np.median(never) > _NOTICEABLE_SHARE:
+        facts[NEVER] = float(never.mean())
+    marginals, weights = rule.posterior.marginals, sample.unit_weights
+    between = float(np.cov(marginals.mean, aweights=weights, ddof=0))
+    if len(rule.prior()) > 1:
+        facts[RECOVERED] = between / (between + np.average(marginals.variance, weights=weights))
+    if rule.posterior.row_dispersion:
+        facts["variation between a unit's rows"] = rule.posterior.row_dispersion**0.5
+    if (model := rule.effects.model).has("exposure slope"):
+        facts["slope of log rate on log exposure"] = rule.effects.means[
+            model.index("exposure slope")
+        ]
     return facts
 
 
 def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str]:
-    confounded = (
-        data.one_item_each and rule.posterior.model.n_shapes > 0 and len(rule.posterior.theta) > 1
-    )
+    confounded = data.one_item_each and rule.effects.model.has("shape") and RECOVERED in facts
     if confounded and isinstance(rule.family, Flexible | Normal):
         facts.pop(DIFFER, None)
         unknown = "a flexible baseline" if isinstance(rule.family, Flexible) else "sigma unknown"
@@ -90,11 +96,11 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
     if (chance := facts.get(DIFFER)) is not None:
         verdict = (
             "The units clearly differ"
-            if chance > 0.99
+            if chance > _CLEAR
             else "The units probably differ"
-            if chance > 0.9
+            if chance > _LIKELY
             else "The data do not show that the units differ"
-        )
+        ) + (" within their groups" if rule.effects.model.has("groups 0") else "")
         odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{chance:.0%}"
         yield f"{verdict}: from even odds, the probability that they do is {odds}."
     if (share := facts.get(RECOVERED)) is not None:
@@ -103,7 +109,7 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
             f"The data tell {amount} about a single unit: the estimates recover {share:.0%} of "
             "the variance between units."
         )
-    if (share := facts.get("share that never fail")) is not None:
+    if (share := facts.get(NEVER)) is not None:
         yield f"About {share:.1%} of units seem never to fail, so the mean life is infinite."
     if confounded:
         yield (
@@ -112,25 +118,41 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
         )
 
 
-def _on_family(fit: Fit, rule: BayesRule) -> Iterator[str]:
-    if fit.settings.family is None and isinstance(rule.family, Flexible):
-        yield "The data do not follow a Weibull, so the baseline hazard is flexible."
-    elif fit.adequacy is not None and fit.adequacy.rejected:
-        yield fit.adequacy.verdict(rule.family)
-    shape = check_shared_shape(rule.central)
-    if shape is not None and shape.rejected and rule.posterior.sample.stratum is None:
+def _on_family(fit: Fit, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str]:
+    if facts.get(WEIBULL, 1.0) < 1 - _CLEAR:
+        yield "The fleet's hazard is not a Weibull's, and the fit follows its own course."
+    if facts.get(CURVES_DIFFER, 0.0) > _LIKELY:
         yield (
-            "The units do not share one shape: some fail earlier in life than others, so their "
-            "order can change with age and their forecasts may be far off. A fit with the units "
-            "as strata gives each its own shape."
+            "The units age differently, and have curves of their own. Their order can change with "
+            "age, so rank them over a horizon."
+        )
+    if isinstance(rule.family, Flexible):
+        return
+    if fit.adequacy is not None and fit.adequacy.rejected:
+        yield fit.adequacy.verdict(rule.family)
+    shape = check_shared_shape(fit.sample, rule.family, rule.posterior.batch)
+    if shape is not None and shape.rejected:
+        yield (
+            "The units do not share one shape, as this family has them do: some fail earlier in "
+            "life than others. The default family gives each its own curve."
         )
 
 
-def _on_data(data: Sample, rule: Rule, facts: dict[str, Any]) -> Iterator[str]:
-    moved = not (
-        isinstance(rule.family, Exponential) or rule.family.negative or rule.family.discrete
-    )
-    if moved and "failures at age zero" in facts:
+def _on_data(fit: Fit, facts: dict[str, Any]) -> Iterator[str]:
+    sample, family = fit.sample, fit.rule.family
+    if step := sample.step:
+        where = {"up": "ends", "down": "begins", "nearest": "is centred"}[sample.rounding]
+        watches = "half a period longer than their ages" if sample.overrun else "to their ages"
+        yield (
+            f"Ages are read as rounded: a failure came in the period of {step:.4g} that {where} at "
+            f"its age, and running items lasted {watches}."
+        )
+    elif "failures at age zero" in facts and not (
+        isinstance(family, Exponential) or family.negative or family.discrete
+    ):
         yield "Failures at age zero count as failures at half the smallest positive age."
-    if data.selected:
+    curve = fit.rule.effects.model.curve if isinstance(fit.rule, BayesRule) else None
+    if curve is not None and curve.oldest < sample.time[sample.weights > 0].max():
+        yield f"A few items are far older than the rest, and count only to age {curve.oldest:.4g}."
+    if sample.selected:
         yield "Only units that survived to entry are in the data; the prior is of units at birth."

@@ -1,4 +1,4 @@
-"""A rule, the data it was fitted to, and every number that is read from its posterior."""
+"""A rule, and the data that it was fitted to."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,23 +7,21 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints, log
+from compound_survival.arrays import Floats, log
 from compound_survival.errors import Refusal
-from compound_survival.families import (
-    Bivariate,
-    Exponential,
-    Flexible,
-    HazardFamily,
-    Weibull,
-)
-from compound_survival.methods import Auto, Rule
-from compound_survival.methods.bayes import BayesRule, model_for
+from compound_survival.families import Bivariate, Exponential, Family, Flexible, HazardFamily
+from compound_survival.methods import Auto, Method, Rule
+from compound_survival.methods.bayes import BayesRule, own_and_pooled
+from compound_survival.model.curve import end_of_record
+from compound_survival.posterior import Posterior
 from compound_survival.prediction import flags, fleet
 from compound_survival.prediction.adequacy import Adequacy, check_curve, check_hazard
-from compound_survival.priors.likelihood import Likelihood, likelihood_of
+from compound_survival.prediction.forecast import Part
 from compound_survival.product_limit import DeleteOneKaplanMeierFitter, kaplan_meier
 from compound_survival.results.settings import Settings
-from compound_survival.sample import Sample
+from compound_survival.sample import Items, Roster, Sample
+from compound_survival.sample.roster import newborn
+from compound_survival.sample.rounding import read_rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ class Fit:
     Attributes
     ----------
     data, sample
-        The rows as they were given, and in the family's terms.
+        The rows as they were given, and in the terms of the family and the method.
     """
 
     settings: Settings
@@ -43,25 +41,19 @@ class Fit:
 
     @classmethod
     def of(cls, settings: Settings, data: Sample) -> Self:
-        """Fit a sample. Where the settings name no family, choose one."""
+        """Fit a sample."""
         data.require_failure()
         method = settings.method
-        family = settings.family or (Weibull() if data.has_ages else Exponential())
+        family = settings.family or (Flexible() if data.has_ages else Exponential())
         if data.nuisance is not None and not isinstance(family, Bivariate):
             problem = f"is of no use to the {family.name} family"
             raise Refusal(problem, 'choose "poisson-normal" as $family', "nuisance")
-        sample = family.prepare(data)
+        sample = family.prepare(_as_used(data, family, method))
         family = family.adapted(sample, settings.reference_age)
         method.check(sample, family)
-        if family.n_free and not method.estimates_shape:
+        if family.n_free and not method.has_likelihood:
             family = cls.of(replace(settings, method=Auto(), bounds=None), data).rule.family
-            return cls(settings, data, sample, method.fit(sample, family, settings.bounds))
-        fit = cls(settings, data, sample, method.fit(sample, family, settings.bounds))
-        adequacy = fit.adequacy if settings.family is None and fit.has_posterior else None
-        # A log's forecasts soon pass the ages seen, where a wrong power law runs away.
-        if adequacy and (adequacy.rejected or (adequacy.doubted and data.recurrent)):
-            return replace(cls.of(replace(settings, family=Flexible()), data), settings=settings)
-        return fit
+        return cls(settings, data, sample, method.fit(sample, family, settings.bounds))
 
     @property
     def has_posterior(self) -> bool:
@@ -80,32 +72,26 @@ class Fit:
         return isinstance(self.rule.family, HazardFamily) or not self.sample.has_ages
 
     @cached_property
-    def _likelihood(self) -> tuple[Likelihood, Floats]:
-        if isinstance(self.rule, BayesRule):
-            return self.rule.posterior.likelihood, self.rule.posterior.shared.mean(axis=0)
-        model, shared = model_for(self.sample, self.rule.family), np.zeros(0)
-        return likelihood_of(model, self.sample, shared), shared
-
-    @cached_property
     def pooled(self) -> float:
         """The θ of the fleet as a whole, in which units count by their exposure."""
-        (likelihood, shared), sample = self._likelihood, self.sample
-        family = likelihood.model.family
+        rule, sample, family = self.rule, self.sample, self.rule.family
         if not family.smooth:
-            return float(np.average(self.rule.estimates, weights=sample.unit_weights))
-        if isinstance(family, HazardFamily) and (
-            len(shared) or not isinstance(family, Exponential)
+            return float(np.average(rule.estimates, weights=sample.unit_weights))
+        plain = sample.design is None and not sample.levels
+        if self.has_rates and not (
+            plain and (isinstance(family, Exponential) or not sample.has_ages)
         ):
             # The likelihood would weigh units by H, which under wear-out is all in the oldest.
             exposure = sample.unit_weights * sample.by_unit(sample.at_risk)
-            return float(np.average(self.rule.estimates, weights=exposure))
-        return likelihood.pooled(shared)
+            return float(np.average(rule.estimates, weights=exposure))
+        if self.has_rates and not sample.step:
+            return sample.n_failures / float(sample.row_weights @ sample.at_risk or np.nan)
+        return own_and_pooled(rule, sample)[1]
 
     @property
     def unpooled(self) -> Floats:
         """Each unit's θ from its own data alone."""
-        likelihood, shared = self._likelihood
-        return likelihood.alone(shared)
+        return own_and_pooled(self.rule, self.sample)[0]
 
     def table(self, data: Sample, columns: dict[str, np.ndarray]) -> pd.DataFrame:
         """A rule's columns for some units, with their relative risks and totals."""
@@ -113,30 +99,74 @@ class Fit:
             columns = columns | {"relative_risk": columns["estimate"] / self.pooled}
         return pd.DataFrame(columns | totals(data), index=data.unit_index, copy=False)
 
+    def prepare(self, data: Sample) -> Sample:
+        """Further rows, read as the fit's own were."""
+        rows = read_rounding(data.in_levels(self.sample.levels), like=self.sample)
+        return self.rule.family.prepare(rows)
+
     def predict(self, data: Sample) -> pd.DataFrame:
         """The table of estimates for new units."""
-        columns = self.rule.predict_columns(self.rule.family.prepare(data), self.settings.alpha)
-        return self.table(data, columns)
+        return self.table(data, self.rule.predict_columns(self.prepare(data), self.settings.alpha))
 
-    def discoveries(self, threshold: float, fdr: float) -> tuple[Ints, Floats]:
-        """The units that are worse than a threshold, and their probabilities of being so."""
-        return flags.discoveries(self.bayes("flagging").uncertain, threshold, fdr)
+    def parts(self, roster: Roster, wanted: str) -> list[Part]:
+        """The roster's items of fitted units and of unseen ones, each with their posterior."""
+        rule, sample, known = self.bayes(wanted), self.sample, roster.known
+        parts = []
+        if len(known):
+            # Without `unit`, a row's count is of separate units.
+            copies = known.count if sample.has_ages else sample.weights[known.unit]
+            parts.append(
+                Part(
+                    rule.posterior,
+                    known,
+                    copies if sample.unit is None else 1.0,
+                    self._oldest(known),
+                )
+            )
+        if (items := roster.unseen) is not None and (units := roster.unseen_units) is not None:
+            copies_of_unseen = items.count if units.unit is None else 1.0
+            oldest = self._oldest(items, fitted=False)
+            parts.append(Part(rule.population.posterior(units), items, copies_of_unseen, oldest))
+        return parts
 
-    def chances_above(self, threshold: float) -> Floats:
-        """Each unit's probability that its θ is above a threshold."""
-        posterior = self.bayes("this decision").uncertain
-        return posterior.expect(posterior.beyond(threshold))
+    def _oldest(self, items: Items, *, fitted: bool = True) -> Floats | float:
+        """The oldest age seen on each item's curve: its unit's, its stratum's or the fleet's."""
+        sample, own = self.sample, self.bayes("a forecast").population.own_curves
+        if not sample.has_ages:
+            return np.inf
+        oldest: Floats | float = self._end_of_record
+        ages = np.minimum(np.where(sample.weights > 0, sample.time, -np.inf), oldest)
+        if sample.stratum is not None:
+            oldest = pd.Series(ages).groupby(sample.stratum).max().reindex(items.stratum).to_numpy()
+        if fitted and own is not None:
+            by_unit = np.full(sample.n_units, -np.inf)
+            np.maximum.at(by_unit, sample.unit_codes, ages)
+            oldest = np.where(own[items.unit] >= 0, by_unit[items.unit], oldest)
+        return oldest
+
+    @cached_property
+    def _end_of_record(self) -> float:
+        return end_of_record(self.sample)
+
+    @cached_property
+    def newcomer(self) -> Posterior:
+        """The posterior of a unit of which nothing is known."""
+        return self.bayes("a new unit").population.posterior(
+            newborn(self.sample, self.rule.family.negative)
+        )
 
     @cached_property
     def expected_ranks(self) -> Floats:
         """Each unit's posterior mean rank."""
-        return flags.expected_ranks(self.bayes("a ranking").posterior)
+        return flags.expected_ranks(
+            self.bayes("a ranking").posterior.marginals, self.sample.unit_weights
+        )
 
     @cached_property
     def adequacy(self) -> Adequacy | None:
         """The test of the family against the data, where they allow one."""
-        if isinstance(self.rule, BayesRule):
-            return check_hazard(self.rule.central)
+        if isinstance(self.rule, BayesRule) and not fleet.is_plain(self.sample):
+            return check_hazard(self.rule.posterior, self.sample)
         return check_curve(self.sample, self.rule.family, self.cumulative_hazard)
 
     def first_failures(self) -> Sample:
@@ -166,9 +196,30 @@ class Fit:
                 raise self.settings.method.refuse("fits no survival curve")
             return -log(survival)
         if not self.sample.has_ages or fleet.is_plain(self.sample):
-            return fleet.marginal_hazard(rule.posterior, times)
-        rows = self.sample.first_failures() if first else self.sample
-        return fleet.risk_set_hazard(rule.central, rows, times)
+            return fleet.marginal_hazard(self.newcomer, times)
+        rows = self.sample.first_failures() if first and self.sample.recurrent else self.sample
+        return fleet.risk_set_hazard(rule.posterior, rows, times)
+
+
+def _as_used(data: Sample, family: Family, method: Method) -> Sample:
+    """The rows with their rounding and their groups, as far as a fit can use those."""
+    if not (method.has_likelihood and family.takes_effects(data)):
+        # A unit of several columns implies groups, which nobody asked for.
+        if len(data.levels) >= data.unit_index.nlevels:
+            if not method.has_likelihood:
+                raise method.refuse("takes no groups")
+            raise Refusal(
+                f"cannot act in the {family.name} family", "use a hazard family", "groups"
+            )
+        data = data.in_levels(())
+    if method.has_likelihood and family.smooth and not family.discrete:
+        return read_rounding(data)
+    # A failure at its entry makes the reader say "down" by itself.
+    if data.rounding not in ("auto", "none") and not (data.failed & (data.at_risk == 0)).any():
+        if not method.has_likelihood:
+            raise method.refuse("needs exact ages")
+        raise Refusal(f"is of no use to the {family.name} family", "leave it out", "rounding")
+    return replace(data, rounding="none")
 
 
 def totals(data: Sample) -> dict[str, np.ndarray]:

@@ -4,46 +4,36 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from compound_survival.families import Family, Flexible
-from compound_survival.methods import Rule
+from compound_survival.arrays import sum_by
 from compound_survival.methods.bayes import BayesRule
+from compound_survival.results.fit import Fit
 
 
-def parameters(rule: Rule) -> pd.Series:
+def parameters(fit: Fit) -> pd.Series:
     """The shape, each stratum's own, the coefficients, and the method's settings."""
-    values = _shapes(rule.family)
-    if isinstance(rule, BayesRule) and (design := rule.posterior.sample.design) is not None:
-        model, shared = rule.posterior.model, rule.posterior.shared.mean(axis=0)
-        if design.strata is not None and model.n_shapes:
-            for label, family in zip(design.strata, model.families(shared), strict=True):
-                values |= {f"{name}[{label}]": value for name, value in _shapes(family).items()}
-        values |= dict(zip(design.means.index, model.coefficients(shared), strict=True))
+    rule, design, name = fit.rule, fit.sample.design, str(fit.rule.family.shape_name)
+    values = {} if rule.family.shape_value is None else {name: rule.family.shape_value}
+    if isinstance(rule, BayesRule) and design is not None:
+        model = rule.effects.model
+        if design.strata is not None and model.has("shape"):
+            shapes = zip(design.strata, model.stratum_shapes(rule.effects.means), strict=True)
+            values |= {f"{name}[{label}]": shape for label, shape in shapes}
+        slopes = zip(design.means.index, rule.effects.coefficients, design.offsets, strict=False)
+        values |= {term: slope for term, slope, is_offset in slopes if not is_offset}
     return pd.Series(values | rule.settings(), dtype=float, name="value")
 
 
-def _shapes(family: Family) -> dict[str, float]:
-    if isinstance(family, Flexible):
-        knots = np.array(family.knots)
-        hazards = np.exp(family.log_slope(knots))
-        return {f"baseline at {age:.6g}": value for age, value in zip(knots, hazards, strict=True)}
-    return {} if family.shape_value is None else {str(family.shape_name): family.shape_value}
-
-
-def coefficients(rule: Rule, alpha: float) -> pd.DataFrame | None:
+def coefficients(fit: Fit) -> pd.DataFrame | None:
     """Covariates' coefficients, and strata's levels less their average, in lifelines' layout."""
-    if not isinstance(rule, BayesRule) or not rule.posterior.model.n_effects:
+    rule, design, alpha = fit.rule, fit.sample.design, fit.settings.alpha
+    if not isinstance(rule, BayesRule) or design is None:
         return None
-    model, design = rule.posterior.model, rule.posterior.sample.design
-    assert design is not None
-    names, basis = list(design.means.index), np.eye(model.size)
-    rows = model.coefficients(basis).T
-    if model.has_levels and design.strata is not None:
+    names, effects = list(design.means.index), rule.effects
+    if effects.model.has("strata") and design.strata is not None:
         names += [f"{design.strata.name or 'stratum'}[{label}]" for label in design.strata]
-        rows = np.vstack([rows, np.array([model.levels(vector) for vector in basis]).T])
-    draws = rule.posterior.shared @ rows.T
-    variance = np.vecdot(rows @ rule.reference.covariance[2:, 2:], rows)
-    # Doubt about the kind of prior can add to what the one-component fit's curvature shows.
-    coef, error = draws.mean(axis=0), np.sqrt(np.maximum(variance, draws.var(axis=0)))
+    if not (free := effects.errors > 0).any():
+        return None
+    coef, error = effects.coefficients[free], effects.errors[free]
     margin, level = special.ndtri(1 - alpha / 2) * error, f"{100 * (1 - alpha):g}%"
     table = {
         "coef": coef,
@@ -54,6 +44,42 @@ def coefficients(rule: Rule, alpha: float) -> pd.DataFrame | None:
         "z": coef / error,
         "p": 2 * special.ndtr(-np.abs(coef / error)),
     }
-    if model.family.link != "log":
+    if effects.model.family.link != "log":
         del table["exp(coef)"]
-    return pd.DataFrame(table, pd.Index(names, name="covariate"))
+    return pd.DataFrame(table, pd.Index(names, name="covariate")[free])
+
+
+def group_estimates(fit: Fit) -> pd.DataFrame | None:
+    """Each group's effect beyond the other levels, with its failures and time at risk."""
+    rule, sample, tables = fit.rule, fit.sample, {}
+    if not isinstance(rule, BayesRule) or sample.groups is None:
+        return None
+    effects, score = rule.effects, special.ndtri(1 - fit.settings.alpha / 2)
+    for level, (labels, codes) in enumerate(zip(sample.levels, sample.groups.T, strict=True)):
+        part = effects.model[f"groups {level}"]
+        mean, margin = effects.means[part], score * np.sqrt(effects.variances[part])
+        table = {"effect": mean, "lower": mean - margin, "upper": mean + margin}
+        if effects.model.family.link == "log":
+            table = dict(
+                zip(["relative_risk", "lower", "upper"], np.exp([*table.values()]), strict=True)
+            )
+        weights = sample.weights if sample.weight_type == "count" else 1.0
+        table["events"] = np.rint(sum_by(codes, sample.events * weights, len(labels))).astype(
+            np.int64
+        )
+        table["exposure"] = sum_by(codes, sample.at_risk * weights, len(labels))
+        tables[level] = pd.DataFrame(table)
+    names = pd.Index([labels.name for labels in sample.levels], tupleize_cols=False)
+    groups = pd.Index([label for labels in sample.levels for label in labels], tupleize_cols=False)
+    index = [names.repeat([len(labels) for labels in sample.levels]), groups]
+    return pd.concat(tables).set_axis(pd.MultiIndex.from_arrays(index, names=["level", "group"]))
+
+
+def variance_components(fit: Fit) -> pd.DataFrame:
+    """The standard deviation of each level's effects on the link scale, and of the units'."""
+    rule, alpha, levels = fit.bayes("variance components"), fit.settings.alpha, fit.sample.levels
+    shares = np.array([0.5, alpha / 2, 1 - alpha / 2])
+    rows = [rule.effects.amplitudes[f"groups {k}"].quantiles(shares) for k in range(len(levels))]
+    names = [*(labels.name for labels in levels), "unit"]
+    index = pd.Index(names, name="level", tupleize_cols=False)
+    return pd.DataFrame([*rows, rule.population.spread(shares)], index, ["sd", "lower", "upper"])

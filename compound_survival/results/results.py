@@ -14,13 +14,12 @@ from compound_survival.arrays import Ints
 from compound_survival.errors import Refusal
 from compound_survival.families import Family, HazardFamily
 from compound_survival.methods.sequence import Sequence
-from compound_survival.prediction import life
+from compound_survival.prediction import flags, life
 from compound_survival.prediction.comparison import Comparison, compare, default_times
 from compound_survival.prediction.counts import AfterFailure
-from compound_survival.prediction.forecast import forecast_fleet, forecast_units
 from compound_survival.product_limit import DeleteOneKaplanMeierFitter, kaplan_meier
 from compound_survival.results import arguments as read
-from compound_survival.results import parameters, sequence
+from compound_survival.results import forecasts, parameters, sequence
 from compound_survival.results.curves import curves_beside_kaplan_meier
 from compound_survival.results.diagnostics import Diagnostics, diagnose
 from compound_survival.results.fit import Fit
@@ -117,12 +116,31 @@ class Results:
     @property
     def params_(self) -> pd.Series:
         """The shape, the coefficients, and what the method chose or measured."""
-        return parameters.parameters(self._fit.rule)
+        return parameters.parameters(self._fit)
 
     @property
     def coefficients_(self) -> pd.DataFrame | None:
         """The effects of covariates and strata on the link scale, with their standard errors."""
-        return parameters.coefficients(self._fit.rule, self.settings.alpha)
+        return parameters.coefficients(self._fit)
+
+    @property
+    def group_estimates_(self) -> pd.DataFrame | None:
+        """A row for each level and group, if there are groups.
+
+        It has the group's ``relative_risk`` beyond what the covariates and the other levels
+        explain, with its ``lower`` and ``upper`` limits; then ``events`` and ``exposure``. Where θ
+        is not a rate, an ``effect`` on the link scale takes the first column's place.
+        """
+        return parameters.group_estimates(self._fit)
+
+    @property
+    def variance_components_(self) -> pd.DataFrame:
+        """A row for each level of groups, and for the ``"unit"``.
+
+        It has the ``sd`` of that level's effects on the log rate, or on the family's link scale,
+        with its ``lower`` and ``upper`` limits.
+        """
+        return parameters.variance_components(self._fit)
 
     @property
     def log_likelihood_(self) -> float:
@@ -205,9 +223,9 @@ class Results:
             Labels, by default all. An item has its unit's average covariates, and an unseen unit
             gets the prior. For other covariates, pass a DataFrame as for `forecast`'s ``items``.
         """
-        rule = self._fit.bayes("a unit's survival curve")
-        roster = new_items(self.sample, units, rule.family.negative)
-        curves = life.survival_curves(rule, roster, read.ages(self._fit, times))
+        fit, roster = self._fit, new_items(self.sample, units, self.family_.negative)
+        parts = fit.parts(roster, "a unit's survival curve")
+        curves = life.survival_curves(parts, roster.index, read.ages(fit, times))
         curves.columns = curves.columns.copy()
         return curves
 
@@ -238,11 +256,15 @@ class Results:
             the horizon; the chance that the item ``never_fails``; and its ``rank``, where 1 is the
             likeliest to fail within the horizon, or else the shortest median.
         """
-        fit, rule = self._fit, self._fit.bayes("remaining life")
-        levels = read.probabilities(p, "p")
+        fit, levels, ages = self._fit, read.probabilities(p, "p"), self.sample.time
+        fit.bayes("remaining life")
         ahead = None if horizon is None else self.read_span(horizon, "horizon")
         roster = read.roster(fit, in_service, items, "lost")
-        return life.remaining_life(rule, roster, ahead, levels)
+        parts, scale = (
+            fit.parts(roster, "remaining life"),
+            np.ptp(ages) or np.abs(ages).max() or 1.0,
+        )
+        return life.remaining_life(parts, roster.index, ahead, levels, scale)
 
     def forecast(
         self,
@@ -250,7 +272,7 @@ class Results:
         *,
         after_failure: AfterFailure | None = None,
         in_service: Column = None,
-        by: Literal["unit"] | None = None,
+        by: Hashable = None,
         items: Any = None,
         max_age: Column = None,
         exposure: Column = None,
@@ -271,10 +293,10 @@ class Results:
             default the censored rows are, and all the machines. With ``"replaced"``, a failed row
             that is in service stands for its new replacement.
         by
-            ``"unit"`` gives each unit its own rows.
+            ``"unit"``, or the name of a level of groups, gives each of those its own rows.
         items
             Another fleet: its ages, or a DataFrame with ``age`` and perhaps ``count``, the fit's
-            unit column, its strata and its covariates. An unseen unit starts from the prior.
+            unit column, its groups, strata and covariates. An unseen unit starts from the prior.
         max_age
             A warranty limit, for all items or for each: later failures do not count. A
             replacement is covered until the first item would have reached this age.
@@ -289,23 +311,23 @@ class Results:
         DataFrame
             A row for each horizon: ``expected``; the prediction interval's ``lower`` and
             ``upper`` ends; and ``beyond_data``, which is true where over a tenth of the time in
-            service lies past the oldest age seen.
+            service lies past the oldest age seen, of the item's own unit if that has a curve.
         """
-        fit, rule = self._fit, self._fit.bayes("a forecast")
+        fit = self._fit
+        fit.bayes("a forecast")
         question = read.question(fit, horizons, after_failure, cumulative)
-        if by not in (None, "unit", self.sample.unit_index.name):
-            raise Refusal(f'must be None or "unit", not {by!r}', argument="by")
         roster = read.roster(fit, in_service, items, question.after_failure)
         roster = read.limited(fit, read.at_pace(fit, roster, exposure, own=items is None), max_age)
-        return (forecast_fleet if by is None else forecast_units)(rule, roster, question)
+        return forecasts.forecast_table(fit, roster, question, by, items)
 
     def backtest(
         self,
         horizons: Column,
         *,
-        cut_age: float | None = None,
+        cut_age: Column = None,
         cut_back: float | None = None,
         end: Column = None,
+        by: Literal["unit"] | None = None,
     ) -> pd.DataFrame:
         """Refit to the data as they stood earlier, forecast, and count what then happened.
 
@@ -318,10 +340,12 @@ class Results:
         cut_age, cut_back
             Cut every item at this age, or this long before the end of its observation. The
             default goes back by the longest horizon if the ends are known, and otherwise cuts at
-            the median age at failure.
+            the median age at failure. `cut_age` may hold each row's or machine's age on one date.
         end
             For lifetimes, each row's age at the end of observation, had it not failed. `cut_back`
             needs it. A repair log has its own.
+        by
+            ``"unit"`` gives each unit its own rows.
 
         Returns
         -------
@@ -333,14 +357,26 @@ class Results:
         fit.require_ages("a backtest")
         question = read.question(fit, horizons, None, cumulative=True)
         cut = read.cut(fit, cut_age, cut_back, end, question.horizons[-1])
-        rule = Fit.of(self.settings, cut.sample).bayes("a backtest")
-        table = forecast_fleet(rule, cut.roster, question)
-        return table.assign(observed=cut.observed(question.horizons))
+        earlier = Fit.of(self.settings, cut.sample)
+        if by is None:
+            table = forecasts.forecast_table(earlier, cut.roster, question, None)
+            return table.assign(observed=cut.observed(question.horizons))
+        if by not in ("unit", self.sample.unit_index.name):
+            raise Refusal(f'must be None or "unit", not {by!r}', argument="by")
+        observed = cut.observed(question.horizons, by_unit=True)[np.unique(cut.roster.known.unit)]
+        table = forecasts.forecast_table(earlier, cut.roster, question, "unit")
+        return table.assign(observed=observed.ravel())
 
     # Decisions, which respect each unit's uncertainty
 
     def flag(
-        self, *, estimate: float | None = None, relative_risk: float | None = None, fdr: float = 0.1
+        self,
+        *,
+        estimate: float | None = None,
+        relative_risk: float | None = None,
+        fdr: float = 0.1,
+        horizon: float | None = None,
+        in_service: Column = None,
     ) -> pd.DataFrame:
         """The units that are worse than a threshold, with the false discovery rate held.
 
@@ -350,26 +386,52 @@ class Results:
             The threshold, on either scale. By default it is the pooled estimate.
         fdr
             The greatest expected share of the flagged units that are not in fact worse.
+        horizon, in_service
+            As in `rank`. The thresholds then apply to the failure rate of a unit's items in service
+            over the horizon, and to that over the whole fleet's.
 
         Returns
         -------
         DataFrame
             The flagged rows of ``estimates_``, likeliest first, with the ``probability`` that
-            each is worse.
+            each is worse, and with a horizon their ``risk``.
         """
         if not 0 < read.number(fdr, "fdr") < 1:
             raise Refusal(f"must be between 0 and 1, not {fdr!r}", argument="fdr")
-        threshold = read.threshold(self._fit, estimate, relative_risk)
-        rows, chances = self._fit.discoveries(threshold, fdr)
-        return self._estimates.iloc[rows].assign(probability=chances)
+        fit, weights = self._fit, self.sample.unit_weights
+        if horizon is None:
+            read.needs_horizon(in_service)
+            chances = forecasts.chances_of_worse(fit, read.threshold(fit, estimate, relative_risk))
+            rows = flags.discoveries(chances, weights, fdr)
+            return self._estimates.iloc[rows].assign(probability=chances[rows])
+        risks = forecasts.risks(fit, horizon, in_service)
+        threshold = read.threshold(fit, estimate, relative_risk, relative=True)
+        chances = risks.above(threshold, relative=estimate is None)
+        rows = flags.discoveries(chances, weights[risks.units], fdr)
+        flagged = self._estimates.iloc[risks.units[rows]]
+        return flagged.assign(risk=risks.expected[rows], probability=chances[rows])
 
-    def rank(self) -> pd.DataFrame:
+    def rank(self, horizon: float | None = None, *, in_service: Column = None) -> pd.DataFrame:
         """``estimates_`` in order of ``expected_rank``, worst first.
 
         A unit with little data stays near the middle, however high its estimate.
+
+        Parameters
+        ----------
+        horizon
+            Rank by ``risk``, the failures to expect within this time for each of a unit's items in
+            service, and not at equal age. A unit with no such item is left out.
+        in_service
+            As in `forecast`.
         """
-        ranks, order = self._fit.expected_ranks, self.worst_first()
-        return self._estimates.iloc[order].assign(expected_rank=ranks[order])
+        if horizon is None:
+            read.needs_horizon(in_service)
+            ranks, order = self._fit.expected_ranks, self.worst_first()
+            return self._estimates.iloc[order].assign(expected_rank=ranks[order])
+        risks = forecasts.risks(self._fit, horizon, in_service)
+        ranks = risks.ranks(self.sample.unit_weights[risks.units])
+        table = self._estimates.iloc[risks.units].assign(risk=risks.expected, expected_rank=ranks)
+        return table.sort_values("expected_rank", kind="stable")
 
     def decide(self, threshold: float) -> pd.DataFrame:
         """Fox's compound test of θ ≤ threshold under linear loss, from the posterior.
@@ -381,7 +443,8 @@ class Results:
             ``above``, which is true where the estimate is.
         """
         threshold, estimates = read.number(threshold, "threshold"), self._fit.rule.estimates
-        table = {"estimate": estimates, "probability": self._fit.chances_above(threshold)}
+        chances = self._fit.bayes("this decision").posterior.uncertain.above(threshold)
+        table = {"estimate": estimates, "probability": chances}
         return pd.DataFrame(table | {"above": estimates > threshold}, self.sample.unit_index.copy())
 
     # Checks against the data
@@ -421,10 +484,10 @@ class Results:
             A row for each unit and time: ``kaplan_meier``, which is missing past the unit's last
             row, and ``compound``.
         """
-        fit, rule = self._fit, self._fit.bayes("a unit's survival curve")
-        rows, roster = fit.first_failures(), new_items(fit.sample, units, rule.family.negative)
+        fit, roster = self._fit, new_items(self.sample, units, self.family_.negative)
+        parts, rows = fit.parts(roster, "a unit's survival curve"), fit.first_failures()
         ages = np.unique(default_times(rows) if times is None else read.ages(fit, times))
-        return curves_beside_kaplan_meier(rule, rows, roster, ages)
+        return curves_beside_kaplan_meier(parts, rows, roster, ages)
 
     def compare_families(
         self, candidates: Iterable[str | families.Family] | None = None, *, folds: int = 5

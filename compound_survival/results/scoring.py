@@ -12,6 +12,7 @@ from compound_survival.methods.bayes import BayesRule
 from compound_survival.results.fit import Fit
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Sample
+from compound_survival.sample.rounding import read_rounding
 
 FAMILIES = ("exponential", "weibull", "gompertz", "gamma", "lognormal", "flexible")
 METHODS = ("auto", "gamma", "npmle", "product-limit", "pooled")
@@ -23,6 +24,14 @@ def held_out_scores(
     """Each candidate's held-out log-likelihood, best first. It may `skip` any that is refused."""
     if not (isinstance(folds, int) and 2 <= folds <= 100):
         raise Refusal(f"must be a whole number from 2 to 100, not {folds!r}", argument="folds")
+    # All must score the same thing: densities, or else the chances of the same intervals.
+    if all(
+        s.method.has_likelihood and (s.family is None or s.family.smooth)
+        for s in candidates.values()
+    ):
+        sample = replace(sample, rounding=read_rounding(sample).rounding)
+    elif sample.rounding == "auto":
+        sample = replace(sample, rounding="none")
     held, scores = sample.folds(folds), {}
     for name, settings in candidates.items():
         try:
@@ -43,23 +52,18 @@ def _score(sample: Sample, settings: Settings, held: Floats) -> float:
     fit = Fit.of(settings, _weighted(sample, sample.weights - held))
     if not isinstance(fit.rule, BayesRule):
         return _curve_score(fit, _weighted(sample, held))
-    posterior, prepare = fit.rule.posterior, fit.rule.family.prepare
-    whole = prepare(sample)
-    if sample.weight_type == "sampling":
+    population, whole = fit.rule.population, fit.prepare(sample)
+
+    def log_likelihood(rows: Sample) -> float:
+        return population.log_likelihood(population.likelihood(rows, fitted_units=True))
+
+    if sample.weight_type == "sampling" and (sample.unit is None or sample.selected):
         # Unit weights are rescaled with each sample, so the held rows are scored by their share.
         part = _weighted(whole, held)
-        if sample.unit is None or sample.selected:
-            scale = (
-                held
-                @ (sample.row_weights / np.maximum(sample.weights, 1e-300))
-                / part.row_weights.sum()
-            )
-            return float(scale * posterior.of_new_units(part).log_likelihood())
+        scale = held @ (sample.row_weights / np.maximum(sample.weights, 1e-300))
+        return float(scale / part.row_weights.sum() * log_likelihood(part))
     # What the held rows add to the likelihood of their units' other rows.
-    both, rest = (
-        posterior.of_new_units(s) for s in (whole, _weighted(whole, whole.weights - held))
-    )
-    return both.log_likelihood() - rest.log_likelihood()
+    return log_likelihood(whole) - log_likelihood(_weighted(whole, whole.weights - held))
 
 
 def _weighted(sample: Sample, weights: Floats) -> Sample:

@@ -32,7 +32,7 @@ class Items:
     def __len__(self) -> int:
         return len(self.row)
 
-    def take(self, rows: Ints | Bools) -> Self:
+    def take(self, rows: Ints | Bools | slice) -> Self:
         """Some of the rows."""
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})

@@ -14,8 +14,9 @@ from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import coded_alike, other_outcomes, read_failures, read_flags
 from compound_survival.sample.groups import Level, groups_of_new_rows, read_levels, with_groups
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
+from compound_survival.sample.rounding import coarse_period
 from compound_survival.sample.table import EntryType, Rounding, S, Sample, Source, WeightType
-from compound_survival.sample.ties import ROUND_OFF, is_coarse, same_age, tie_ages
+from compound_survival.sample.ties import ROUND_OFF, same_age, tie_ages
 
 _LONGEST = 1e100
 """The cubes of longer times would overflow."""
@@ -234,7 +235,9 @@ def _rounding_at_entry(
     """The rounding, given the rows that fail as they enter. Only ages rounded down can do that."""
     if not at_entry.any() or rounding == "down":
         return rounding
-    if rounding != "auto" or not (is_coarse(failures) or (fitted and fitted.rounding == "down")):
+    if rounding != "auto" or not (
+        coarse_period(failures, len(failures)) or (fitted and fitted.rounding == "down")
+    ):
         remedy = 'move the entry earlier or, if ages are rounded down, pass $rounding="down"'
         columns.refuse(at_entry, "entry", "equals the age at failure", remedy)
     return "down"

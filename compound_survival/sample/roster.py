@@ -164,6 +164,15 @@ def _refuse_stray_counts(table: pd.DataFrame, used: dict[str, Any], sample: Samp
             )
 
 
+def newborn(sample: Sample, negative: bool) -> Lifetimes:
+    """The record of a unit like the sample's, of which nothing is known yet."""
+    row, age = sample.take(slice(1)), np.full(1, _birth(sample, negative))
+    effects = {
+        name: getattr(row, name) for name in ("covariates", "stratum", "groups", "design", "levels")
+    }
+    return Lifetimes(age, np.zeros(1), np.ones(1), pd.RangeIndex(1), **effects)
+
+
 def _birth(sample: Sample, negative: bool) -> float:
     """An age that every item reaches."""
     return float(sample.time.min() - 10 * (np.ptp(sample.time) or 1.0)) if negative else 0.0

@@ -21,7 +21,9 @@ WeightType: TypeAlias = Literal["count", "sampling"]
 EntryType: TypeAlias = Literal["selected", "window"]
 Rounding: TypeAlias = Literal["auto", "up", "down", "nearest", "none"]
 S = TypeVar("S", bound="Sample")
-_ROW_FIELDS = "time events weights index entry unit item groups covariates stratum nuisance"
+_ROW_FIELDS = (
+    "time events weights index entry unit item groups covariates stratum nuisance lower upper"
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Sample(ABC):
         A level is named after its column, or by a tuple if it combines several.
     rounding
         How the ages were rounded when they were recorded.
+    step, overrun, lower, upper
+        Once rounded ages have been read as intervals: their period, what was added to the ages of
+        running items, and the ages between which each row's failures came. Where those two are
+        equal, the age is exact.
     selected
         Whether entry selected the unit, or only opened the window on a row.
     covariates, stratum, design
@@ -93,6 +99,10 @@ class Sample(ABC):
     groups: Ints | None = None
     levels: tuple[pd.Index, ...] = ()
     rounding: Rounding = "auto"
+    step: float = 0.0
+    overrun: float = 0.0
+    lower: Floats | None = None
+    upper: Floats | None = None
     source: Source = field(default_factory=Source)
 
     def __len__(self) -> int:

@@ -31,13 +31,3 @@ def tie_ages(*columns: Floats) -> list[Floats]:
 def same_age(first: Floats, second: Floats) -> Bools:
     """Whether two ages of one row differ by no more than the error of a few sums."""
     return np.asarray(np.abs(first - second) <= 1e-12 * np.abs(second))
-
-
-def is_coarse(ages: Floats) -> bool:
-    """Whether ages are plainly in whole periods: mostly tied, and multiples of one step apart."""
-    gaps = np.diff(np.unique(tie_ages(ages)[0]))
-    if not 2 <= len(gaps) < len(ages) / 2:
-        return False
-    steps = gaps / gaps[gaps < 1.5 * gaps.min()].mean()
-    # Months, given in days or as years to two decimals, differ by about a tenth.
-    return bool(np.abs(steps - np.rint(steps)).max() < 0.15)

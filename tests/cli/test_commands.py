@@ -230,3 +230,16 @@ def test_progress_shows_on_a_terminal(monkeypatch):
     with progress() as step:
         step("Reading the file")
     assert "Reading the file" in terminal.getvalue()
+
+
+def test_groups_and_rounding_reach_the_fit(run, fleet):
+    rows = fleet.assign(
+        hours=fleet["hours"] // 1000,
+        site=np.where(fleet["model"].isin(LABELS[:4]), "north", "south"),
+        maker=np.resize(list("xyz"), len(fleet)),
+    )
+    rows.to_csv("fleet.csv", index=False)
+    options = "--groups site --groups maker --rounding nearest -o out.parquet"
+    assert run(f"fit fleet.csv {LIFETIMES} {options}")[0] == 0
+    arguments = {"unit": "model", "groups": ["site", "maker"], "rounding": "nearest"}
+    assert_written(CompoundFitter().fit("hours", "failed", data=rows, **arguments).estimates_)

@@ -84,7 +84,7 @@ def test_count_quantiles_are_those_of_the_named_distributions():
     ]:
         moments = np.array([[known.mean()]]), np.array([[known.var()]])
         for level in (0.025, 0.975):
-            assert count_quantile(*moments, level).item() == pytest.approx(
+            assert count_quantile(*moments, np.ones(1), level).item() == pytest.approx(
                 known.ppf(level), abs=0.5, rel=1e-7
             )
 

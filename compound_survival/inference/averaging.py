@@ -1,0 +1,99 @@
+"""The Bayes compound rule: a posterior over priors of several kinds, and over the shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from compound_survival.arrays import Floats
+from compound_survival.inference import tuning
+from compound_survival.inference.gaussian import even_scores
+from compound_survival.inference.laplace import Laplace
+from compound_survival.inference.layout import Limits
+from compound_survival.inference.priors import PriorDraws
+from compound_survival.inference.sampler import resample, sample_models
+from compound_survival.inference.scenarios import evenly_ordered
+from compound_survival.inference.target import Line, Target
+from compound_survival.model import hyperpriors
+
+_POOL, _CENTRAL = 768, 64  # Draws from which each place takes its nearest, and those of the centre.
+_MANY_UNITS = 10_000.5  # More make narrower ridges, and leave the sampler less of the time.
+_SURE_SHAPE = 0.02  # A standard error in log shape below which little can hide behind it.
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """The result of averaging.
+
+    Attributes
+    ----------
+    places
+        The parameters at the centre of the line, and then at each place that has `drawn` priors.
+    probabilities
+        Of each kind of prior, by name.
+    units_differ
+        The probability that the units are not all alike, from even prior odds.
+    widening
+        The spread that the data could hide within clusters, and behind the shape.
+    """
+
+    line: Line
+    places: Floats
+    central: PriorDraws
+    drawn: PriorDraws
+    probabilities: dict[str, float]
+    units_differ: float
+    widening: tuple[float, float]
+
+
+def average_priors(fit: Laplace, limits: Limits) -> Average:
+    """Sample every kind of prior, and weigh the kinds by their evidence."""
+    likelihood, model = fit.likelihood, fit.model
+    weights = np.maximum(likelihood.weights, 0.0)
+    failed = float(weights @ np.minimum(likelihood.failures, 1.0))
+    firsts = failed / float(weights @ likelihood.failures)
+    target = Target(fit, Line.of(fit, firsts), limits, failed / likelihood.size)
+    moves = 3 if likelihood.size < _MANY_UNITS else 6
+    states, log_evidence = sample_models(target, target.used, moves)
+    odds = np.array([kind.probability for kind in target.kinds])
+    chances = special.softmax(log_evidence + np.log(odds))
+    others = special.logsumexp(log_evidence[1:], b=odds[1:] / odds[1:].sum())
+
+    nodes, per_kind, line = target.nodes, states.shape[1], target.nodes.line
+    picks = resample(
+        np.repeat(chances / per_kind, per_kind), _POOL if line.reach else tuning.SCENARIOS
+    )
+    u, priors = target.place(states), target.priors(states)
+    picks = picks[np.argsort(u[picks], kind="stable")]
+
+    def gather(count: int, each: int) -> tuple[Floats, PriorDraws]:
+        # A prior fits only near its own place on the line, so a place takes the nearest.
+        middles = special.ndtr(even_scores(count)[evenly_ordered(count)]) * len(picks)
+        starts = np.clip(np.rint(middles - each / 2), 0, len(picks) - each).astype(int)
+        runs = picks[starts[:, None] + evenly_ordered(each)]
+        places = u[runs].mean(axis=1)
+        chosen = priors.take(runs.ravel()).shifted(nodes.along(nodes.levels, places).repeat(each))
+        pooled = nodes.along(nodes.pooled, places)
+        return line.at(places), PriorDraws(chosen, nodes.span, limits, pooled, nodes.level_error)
+
+    count = tuning.PLACES // (1 + (likelihood.predictor.work > 200_000)) if line.reach else 1
+    places, drawn = gather(count, tuning.SCENARIOS // count)
+    centre, central = gather(1, _CENTRAL) if line.reach else (places, drawn)
+
+    typical_error = (
+        np.average(nodes.widths**-2.0, weights=np.maximum(nodes.classes.weights, 0)) ** -0.5
+    )
+    shape_error = np.sqrt(fit.variances[model["shape"]].sum())
+    hidden = firsts**2 * min(1.0, shape_error / _SURE_SHAPE) * nodes.scale
+    return Average(
+        line,
+        np.vstack([centre, places]),
+        central,
+        drawn,
+        {kind.name: float(p) for kind, p in zip(target.kinds, chances, strict=True)},
+        float(special.expit(others - log_evidence[0])),
+        (
+            hyperpriors.CLUSTER_WIDENING * min(typical_error, nodes.scale),
+            hyperpriors.CONFOUNDED_WIDENING[model.family.link] * hidden,
+        ),
+    )

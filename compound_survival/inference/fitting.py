@@ -1,0 +1,169 @@
+"""Choose the model that a sample supports, and fit what its units share."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from compound_survival.arrays import Floats, Ints
+from compound_survival.families import Exponential, Family, Flexible, HazardFamily, Weibull
+from compound_survival.inference import tuning
+from compound_survival.inference.dispersion import Dispersion, batch_size, row_dispersion
+from compound_survival.inference.laplace import Laplace, Prior, fit_laplace
+from compound_survival.inference.likelihood import HazardLikelihood, Likelihood, likelihood_of
+from compound_survival.inference.terms import Terms
+from compound_survival.model.curve import Curve, end_of_record
+from compound_survival.model.model import Model
+from compound_survival.sample import Sample
+
+Kind: TypeAlias = Literal["pooled", "frailty", "regularised", "full"]
+"""The first two maximise the likelihood, and the others have priors. Only the full model has units'
+own curves, counts that vary beyond the Poisson, and rates that are related to exposure."""
+
+_SLIGHT = 0.02  # A dispersion or a slope that matters less than this is left out, to save time.
+_STEEPEST_EXPOSURE_SLOPE = -1.5  # Below −1, more exposure would bring fewer failures.
+
+
+@dataclass(frozen=True, eq=False)
+class SharedFit:
+    """Laplace's approximation, and how the rows were read for it.
+
+    Attributes
+    ----------
+    own_curves
+        Each unit's position among those that have a curve of their own, or −1.
+    """
+
+    laplace: Laplace
+    dispersion: Dispersion
+    own_curves: Ints | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, family: Family, kind: Kind) -> Self:
+        """Fit a sample. Poisson totals have the exponential's likelihood."""
+        family = family if sample.has_ages else Exponential()
+        pooled, penalised, full = kind == "pooled", kind in ("regularised", "full"), kind == "full"
+        dispersion = Dispersion(batch_size(sample))
+        is_flexible = isinstance(family, Flexible) and bool(family.n_free)
+        until = end_of_record(sample) if is_flexible else np.inf
+        discount = dispersion.discount(0.0) if full else 1.0
+
+        def fit(
+            rows: Sample, model: Model, start: Laplace | None, own: Ints | None = None
+        ) -> Laplace:
+            terms = Terms.of(rows, model.family, until, discount)
+            return _fit(model, terms, start, own, pooled=pooled, penalised=penalised)
+
+        named = Weibull(reference_age=family.age) if isinstance(family, Flexible) else family
+        model = Model.of(sample, named if is_flexible else family)
+        pilot = _pilot(sample)
+        is_slow = model.has_effects or (isinstance(family, HazardFamily) and family.n_free)
+        rough = (
+            fit(pilot, model, None) if is_flexible or (is_slow and pilot is not sample) else None
+        )
+        if not sample.has_ages and full:
+            return cls(*_fit_totals(sample, model, rough))
+        if not (is_flexible and isinstance(family, Flexible) and rough is not None):
+            return cls(fit(sample, model, rough), dispersion)
+
+        shape = model.fitted_family(rough.mode).known_shape
+        knots = None if family.knots is None else np.array(family.knots)
+        model = model.with_curve(Curve.of(sample, until, shape, family.age, knots))
+        # Strata that are single units already give each its curve.
+        wanted = full and (model.has("strata") or len(model.shares) == 1)
+        least = float(tuning.CURVE_FAILURES if wanted else np.inf)
+        if pilot is not sample and (model.has_effects or sample.n_units > tuning.PILOT_ROWS / 10):
+            own, with_curves = _own_curves(pilot, model, least)
+            rough = fit(pilot, with_curves, rough, own)
+            least = max(least, tuning.NEGLIGIBLE_CURVE / _curve_variance(rough))
+        own, model = _own_curves(sample, model, least)
+        return cls(fit(sample, model, rough, own), dispersion, own)
+
+
+def _fit(
+    model: Model, terms: Terms, start: Laplace | None, own: Ints | None = None, **kind: bool
+) -> Laplace:
+    """Fit a model, starting from what it has in common with an earlier fit."""
+    prior, x = Prior.of(model, **kind), np.zeros(model.size)
+    if start is not None:
+        for name in model.blocks.keys() & start.model.blocks.keys():
+            if model.blocks[name].by != "unit":
+                x[model[name]] = start.mode[start.model[name]]
+            if name in start.prior.amplitudes:
+                prior.sd[model[name]] = start.prior.amplitudes[name].working
+    return fit_laplace(likelihood_of(model, terms, x, own), prior, None if start is None else x)
+
+
+def _pilot(sample: Sample) -> Sample:
+    """A share of the units, or of a few units' rows, if that still holds enough failures."""
+    if (stride := len(sample) // tuning.PILOT_ROWS) <= 2:
+        return sample
+    keys = sample.unit_codes if sample.n_units > 200 * stride else np.arange(len(sample))
+    if sample.entry is not None and sample.selected and sample.n_units <= 200 * stride:
+        return sample
+    pilot = sample.select(np.flatnonzero(keys % stride == 0))
+    return pilot if pilot.n_failures >= 200 else sample
+
+
+def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None, Model]:
+    """Give a curve to each unit whose data could show one, or whose forecast could feel one."""
+    if sample.unit is None or least == np.inf or sample.one_item_each:
+        return None, model
+    failures = sample.by_unit(sample.events)
+    chosen = failures >= least
+    if sample.n_units <= tuning.FEW_UNITS and not sample.recurrent:
+        chosen |= sample.by_unit((~sample.continued).astype(float)) >= tuning.CURVE_ITEMS
+    units = np.flatnonzero(chosen & (sample.unit_weights > 0))
+    if not len(units):
+        return None, model
+    # In an order that does not depend on the rows', since each position gets its own draws.
+    units = units[np.lexsort((sample.by_unit(sample.at_risk)[units], -failures[units]))]
+    codes = np.full(sample.n_units, -1)
+    codes[units] = np.arange(len(units))
+    knots = min(np.sqrt(failures.max()) / 2, 10, tuning.CURVE_PARAMETERS / len(units) - 4)
+    return codes, model.with_curves("unit", len(units), int(knots) if knots >= 2 else 0)
+
+
+def _curve_variance(fit: Laplace) -> float:
+    """The prior variance of a unit's own log hazard, on average over the ages seen."""
+    model, variance = fit.model, 1e-12
+    assert model.curve is not None
+    for name, block in model.random_effects.items():
+        if block.by == "unit" and block.process is not None:
+            squares = np.sum(block.process.basis[: model.curve.n_seen] ** 2, axis=1)
+            variance += fit.prior.amplitudes[name].working ** 2 * (model.curve.shares @ squares)
+    return variance if model.has("unit slopes") else np.inf
+
+
+def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[Laplace, Dispersion]:
+    """Allow for rows that vary beyond the Poisson, and for a rate that is related to exposure."""
+    terms, dispersion = Terms.of(sample, model.family), Dispersion()
+    fit = _fit(model, terms, start, pooled=False, penalised=True)
+    for _ in range(2 if sample.unit is not None and sample.by_unit(1.0).max() > 1 else 0):
+        means = fitted_rows(fit.likelihood, fit.mode)
+        rows = row_dispersion(sample, means, fit.spread)
+        if rows * np.average(means, weights=means * sample.row_weights) < _SLIGHT:
+            break
+        dispersion = Dispersion(rows=rows)
+        terms = Terms.of(sample, model.family, discount=dispersion.discount(means))
+        fit = _fit(model, terms, fit, pooled=False, penalised=True)
+
+    exposure, weights = terms.exposure, terms.weights * (terms.exposure > 0)
+    logs = np.log(np.maximum(exposure, 1e-300))
+    if sample.by_unit(sample.events).max() <= 1 or np.ptp(logs[weights > 0]) < _SLIGHT:
+        return fit, dispersion
+    sloped = model.with_exposure_slope(float(np.average(logs, weights=weights)))
+    found = _fit(sloped, terms, fit, pooled=False, penalised=True)
+    slope, likelihood = found.mode[sloped.index("exposure slope")], found.likelihood
+    # Where failures end the exposure, as of a test to failure, the two are related whatever the
+    # rates are. The counts then vary less than a Poisson's about the trend.
+    expected, counts = likelihood.information(found.mode), likelihood.failures
+    excess = weights @ ((counts - expected) ** 2 - counts) / np.sqrt(2 * weights @ expected**2)
+    stopped = excess < -2.5 or slope < _STEEPEST_EXPOSURE_SLOPE
+    return (fit if stopped or abs(slope) < _SLIGHT else found), dispersion
+
+
+def fitted_rows(likelihood: Likelihood, x: Floats) -> Floats:
+    """The expected count of one copy of each row of totals."""
+    assert isinstance(likelihood, HazardLikelihood)
+    return likelihood.fitted(x) / np.maximum(likelihood.terms.copies, 1e-300)

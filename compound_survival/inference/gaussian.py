@@ -1,0 +1,104 @@
+"""A normal distribution given by its precision, with a dense part and a sparse one."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse.linalg import splu
+
+from compound_survival.arrays import Floats
+
+_PROBES = 48  # The variances of up to so many random effects are exact, and of more nearly so.
+
+
+class Information(NamedTuple):
+    """Minus a Hessian: of the common parameters, of the random effects, and between the two."""
+
+    common: Floats
+    cross: Floats
+    random: sparse.csc_array | None = None
+
+
+class Gaussian:
+    """The normal whose precision is some information plus a diagonal.
+
+    The random effects are eliminated first, so the cost is linear in their number where they
+    are nested. Where the log density is not concave, its curvature counts by its size.
+    """
+
+    def __init__(self, information: Information, diagonal: Floats) -> None:
+        size = len(information.common)
+        common = information.common + np.diag(diagonal[:size])
+        self._factors, self._slopes = None, information.cross
+        if information.random is not None:
+            random = sparse.csc_array(information.random + sparse.diags_array(diagonal[size:]))
+            options = {"SymmetricMode": True}
+            self._factors = splu(random, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+            self._slopes = -self._factors.solve(information.cross)
+            common += information.cross.T @ self._slopes
+        scale = np.where(np.diag(common), np.abs(np.diag(common)), 1.0) ** -0.5
+        values, vectors = np.linalg.eigh(common * np.outer(scale, scale))
+        # The symmetric root, unlike the eigenvectors, changes little when the matrix does.
+        root = (vectors / np.sqrt(np.maximum(np.abs(values), 1e-12))) @ vectors.T
+        self._root = scale[:, None] * root
+        self.covariance = self._root @ self._root.T
+        """Of the common parameters."""
+
+    def with_random(self, common: Floats) -> Floats:
+        """Moves of the common parameters, with the random effects' mean moves given them."""
+        return np.concatenate([common, common @ self._slopes.T], axis=-1)
+
+    def solve(self, gradient: Floats) -> Floats:
+        """The covariance times a vector: Newton's step."""
+        common, random = np.split(gradient, [len(self._root)])
+        step = self.with_random(self.covariance @ (common + random @ self._slopes))
+        if self._factors is not None:
+            step[len(common) :] += self._factors.solve(random)
+        return step
+
+    def variances(self) -> Floats:
+        """The diagonal of the covariance."""
+        random = np.vecdot(self._slopes @ self.covariance, self._slopes)
+        if self._factors is not None:
+            rows = np.arange(len(random))
+            colours, signs = rows % _PROBES, np.random.default_rng(0).choice([-1, 1], len(rows))
+            probes = np.zeros((len(rows), colours.max() + 1))
+            probes[rows, colours] = signs
+            random += np.abs(signs * self._factors.solve(probes)[rows, colours])
+        return np.append(np.diag(self.covariance), random)
+
+    def draws(self, count: int) -> Floats:
+        """Fixed draws around zero, in opposite pairs."""
+        size = len(self._root)
+        scores = normal_scores(count, size + len(self._slopes))
+        draws = self.with_random(scores[:, :size] @ self._root.T)
+        if (factors := self._factors) is not None:
+            # The precision is P·L·D·Lᵀ·Pᵀ, so its inverse times P·L·√D is a root of the covariance.
+            root = factors.L @ (np.sqrt(np.abs(factors.U.diagonal()))[:, None] * scores[:, size:].T)
+            draws[:, size:] += factors.solve(root[factors.perm_r]).T
+        return draws
+
+
+def normal_scores(count: int, size: int, seed: int = 1968) -> Floats:
+    """Fixed standard normal draws in opposite pairs, with exact variances.
+
+    As many of the first columns as the count allows are exactly uncorrelated.
+    """
+    half, rng = count // 2, np.random.default_rng(seed + 1)
+    exact = _uncorrelated(half, seed)[:, :size]
+    others = rng.standard_normal((size - exact.shape[1], half)).T
+    scores = np.hstack([exact, others / np.sqrt(np.mean(others**2, axis=0))])
+    return np.stack([scores, -scores], axis=1).reshape(count, size)
+
+
+@cache
+def _uncorrelated(count: int, seed: int) -> Floats:
+    left, _, right = np.linalg.svd(np.random.default_rng(seed).standard_normal((count, count)))
+    return np.asarray(left @ right * np.sqrt(count))
+
+
+def even_scores(count: int) -> Floats:
+    """Evenly spread normal quantiles, stretched to a variance of 1."""
+    scores = special.ndtri((np.arange(count) + 0.5) / count)
+    return np.asarray(scores / (scores.std() or 1.0))

@@ -1,0 +1,221 @@
+"""The likelihood that the default method's sampler explores."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import special
+
+from compound_survival.arrays import Floats
+from compound_survival.inference import tuning
+from compound_survival.inference.classes import Classes
+from compound_survival.inference.grid import Grid
+from compound_survival.inference.laplace import Laplace
+from compound_survival.inference.layout import Limits, can_be_zero, grid_for, span_of
+from compound_survival.inference.likelihood import Curves, HazardLikelihood
+from compound_survival.inference.likelihood.base import log_marginals
+from compound_survival.model import kinds
+from compound_survival.model.mixture import Mixture
+
+_CLASSES = {1: 600, tuning.NODES: 250}  # The sampler's time goes with classes × nodes.
+_POINTS = 300
+_CONFOUNDED = 0.5  # A correlation of shape and spread above which the line follows their ridge.
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """The line along which the shape moves, with the other parameters at their best for it.
+
+    A shape trades off against the spread of θ, so the sampler explores u in [−1, 1] along the line.
+    Across it, Laplace's approximation serves.
+    """
+
+    centre: Floats
+    direction: Floats
+    reach: float = 0.0
+
+    @classmethod
+    def of(cls, fit: Laplace, first_failures: float) -> Self:
+        """The line through a fit, in which this share of the failures are their units' first."""
+        model, covariance = fit.model, fit.gaussian.covariance
+        if not model.has("shape"):
+            return cls(fit.mode, 0 * fit.mode)
+        shape, spread = model.index("shape"), model.index("spread")
+        error = np.sqrt(covariance[shape, shape])
+        ridge = (
+            abs(covariance[shape, spread]) > _CONFOUNDED * error * covariance[spread, spread] ** 0.5
+        )
+        move = covariance[spread if ridge else shape]
+        reach = tuning.LINE_ERRORS * error + tuning.LINE_BIAS * first_failures**2
+        direction = fit.gaussian.with_random(move / move[shape])
+        return cls(fit.mode, direction, min(float(reach), tuning.LONGEST_LINE))
+
+    def at(self, u: Floats) -> Floats:
+        """The parameters at some places."""
+        return self.centre + self.reach * u[..., None] * self.direction
+
+    def trimmed(self, side: float) -> Self:
+        """The line without an eighth of one side's reach."""
+        return replace(self, centre=self.at(np.array(-side / 8)), reach=self.reach * 7 / 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The classes' likelihoods at Chebyshev nodes along the line, on one grid.
+
+    Attributes
+    ----------
+    levels, pooled
+        At each node, the middle of the prior, from which the grid is measured, and the pooled θ.
+    scale
+        What the hyperpriors' distances are multiplied by, so that they suit a wide fleet too.
+    tables, constants
+        Nodes and classes × grid points, and the part of each node's log posterior that they lack.
+    """
+
+    line: Line
+    classes: Classes
+    widths: Floats
+    levels: Floats
+    pooled: Floats
+    scale: float
+    span: Limits
+    grid: Grid
+    tables: Floats
+    constants: Floats
+
+    @classmethod
+    def of(cls, fit: Laplace, line: Line, limits: Limits) -> Self:
+        """Tabulate a fit's likelihood."""
+        likelihood, family = fit.likelihood, fit.model.family
+        points = line.at(chebyshev.chebpts1(tuning.NODES if line.reach else 1))
+        # The error from classes falls as resolution², and must stay below that from the data.
+        resolution = float(np.clip(2.2 * likelihood.size**-0.25, 0.15, 0.5))
+        classes = likelihood.classes(line.centre, resolution, _CLASSES[len(points)], rough=True)
+        curves, weights, middle = (
+            [likelihood.curves(classes, x) for x in points],
+            classes.weights,
+            len(points) // 2,
+        )
+        levels = pooled = points[:, fit.model.index("level")]
+        if isinstance(likelihood, HazardLikelihood):
+            levels, pooled = np.array(
+                [[c.level(weights, v) for c in curves] for v in (fit.spread**2, 0.0)]
+            )
+        widths = curves[middle].peaks.width
+        scale = _scale(fit, float(widths[weights > 0].min()))
+        span = span_of(curves, weights, levels, scale, family, limits)
+        spacing = _level_error(weights, widths) * likelihood.size**0.25
+        anchors, centred = (
+            ((pooled - levels)[: middle + 1], spacing),
+            (span[0] - levels[middle], span[1] - levels[middle]),
+        )
+        grid = grid_for(
+            curves, weights, levels, anchors, centred, can_be_zero(family, limits), _POINTS
+        )
+        tables, tops = zip(*map(Curves.table, curves, [grid] * len(curves), levels), strict=True)
+        constants = np.array(tops) @ weights + fit.prior.log_density(points)
+        parts = levels, pooled, scale, span, grid, np.vstack(tables), constants - constants.max()
+        return cls(line, classes, widths, *parts)
+
+    @property
+    def level_error(self) -> float:
+        """The standard error of the θ of units that are all alike."""
+        return _level_error(self.classes.weights, self.widths)
+
+    def along(self, values: Floats, u: Floats) -> Floats:
+        """Interpolate between values at the nodes."""
+        return np.asarray(chebyshev.chebval(u, values @ _to_series(len(values))))
+
+
+class Target:
+    """The log-likelihood of the sampler's states: a level, a place on the line, a kind's own."""
+
+    def __init__(self, fit: Laplace, line: Line, limits: Limits, failed_share: float) -> None:
+        likelihood = fit.likelihood
+        self._fit, self.nodes = fit, Nodes.of(fit, line, limits)
+        self._headroom = 5 + float(np.maximum(likelihood.weights, 0) @ likelihood.failures)
+        self._tolerance = 1 + 1e-4 * likelihood.size
+        self._variances = fit.unit_variances() if fit.model.random_effects else None
+        self.kinds = kinds.kinds_for(self.nodes.grid.has_zero, failed_share)
+        sizes = np.array([[2 + kind.size] for kind in self.kinds])
+        self.used = np.arange(sizes.max()) < sizes
+        self.used[:, 1] = line.reach > 0
+        # Far along the line, the likelihood may plunge too steeply for a polynomial to follow.
+        spreads = np.array([0.0, 0.5, 1.0, 1.5]) * self.nodes.scale
+        for _ in range(8 if line.reach else 0):
+            values = self._at_nodes(Mixture.single(0 * spreads, spreads, gamma=False))
+            if self._series(values)[2].max() < self._tolerance:
+                break
+            side = np.sign(values[:, 0].max() - values[:, -1].max())
+            self.nodes = Nodes.of(fit, self.nodes.line.trimmed(side), limits)
+
+    def priors(self, states: Floats) -> Mixture:
+        """The states' priors, measured from the level at their place, one kind after another."""
+        return kinds.priors(self.kinds, states[..., 0], states[..., 2:], self.nodes.scale)
+
+    @staticmethod
+    def place(states: Floats) -> Floats:
+        """The states' places on the line, which are uniform a priori."""
+        return np.asarray(special.erf(states[..., 1].ravel() / np.sqrt(2)))
+
+    def __call__(self, states: Floats) -> Floats:
+        """The log-likelihoods, interpolated along the line."""
+        priors = self.priors(states)
+        values = self._at_nodes(priors)
+        if values.shape[1] > 1:
+            series, ceiling, error = self._series(values)
+            cosines = np.cos(np.arccos(self.place(states))[:, None] * np.arange(values.shape[1]))
+            # A series that has not converged may overshoot, so it is held back by its own error.
+            doubt = np.maximum(error - self._tolerance, 0.0)
+            values = ceiling - np.exp(np.vecdot(series, cosines)) - 2 * doubt
+        return np.asarray((values.ravel() + self._restricted(priors)).reshape(states.shape[:2]))
+
+    def _series(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Chebyshev series of log(ceiling − value), the ceilings, and the errors near the top.
+
+        A likelihood falls exponentially in a log shape, which the logarithm straightens.
+        """
+        ceiling = values.max(axis=1) + self._headroom
+        series = np.log(ceiling[:, None] - values) @ _to_series(values.shape[1])
+        third, second, last = np.abs(series[:, -3:]).T
+        error = np.maximum(last, second**2 / np.maximum(third, second + 1e-12))
+        return series, ceiling, error * self._headroom
+
+    def _at_nodes(self, priors: Mixture) -> Floats:
+        nodes, weights = self.nodes, self.nodes.classes.weights
+        masses, count = nodes.grid.masses(priors), len(nodes.constants)
+        logs = log_marginals(masses, nodes.tables, np.tile(weights, count))
+        values = (logs.reshape(-1, len(weights)) @ weights).reshape(-1, count) + nodes.constants
+        if self._fit.model.family.link == "log":
+            values += kinds.tail_penalty(masses, np.exp(nodes.grid.points))[:, None]
+        return np.asarray(values)
+
+    def _restricted(self, priors: Mixture) -> Floats | float:
+        """The correction, as in REML, for random effects that were fitted to the same units."""
+        if self._variances is None:
+            return 0.0
+        nodes, weights = self.nodes, np.maximum(self.nodes.classes.weights, 0.0)
+        fitted = 1 / (self._fit.spread**2 + nodes.widths**2)
+        variances = np.minimum(nodes.classes.average(self._variances), 0.9 / fitted)
+        changes = 1 / (priors.variance[:, None] + nodes.widths**2) - fitted
+        return np.asarray(-np.log1p(variances * changes) @ weights / 2)
+
+
+@cache
+def _to_series(count: int) -> Floats:
+    return np.asarray(np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(count), count - 1)).T)
+
+
+def _level_error(weights: Floats, widths: Floats) -> float:
+    return float((np.maximum(weights, 0) @ widths**-2.0) ** -0.5)
+
+
+def _scale(fit: Laplace, sharpest: float) -> float:
+    model = fit.model
+    if model.family.link != "identity":
+        return float(np.clip(fit.spread, 1.0, kinds.WIDEST_SCALE))
+    single = model.fitted_family(fit.mode).shape_value or sharpest
+    return max(fit.spread, min(single, model.scale))

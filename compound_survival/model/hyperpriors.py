@@ -1,0 +1,73 @@
+"""The statistical choices that were made by judgement or by tuning, each with its reason.
+
+Spreads are on the link scale, where 1 is a factor of e in a rate. The benchmark that a number was
+tuned on is named beside it. The kinds of prior state their own numbers, in `kinds`.
+"""
+
+from typing import NamedTuple
+
+
+class Amplitude(NamedTuple):
+    """An exponential prior on a standard deviation, which may also be zero."""
+
+    mean: float
+    chance_of_zero: float = 0.0
+
+
+# Shapes and coefficients
+
+LOG_SHAPE_SD = 1.0
+"""Most shapes lie between a seventh and seven times the typical one."""
+STRATUM_SHAPES = Amplitude(0.5)
+"""Users give strata because they expect their shapes to differ."""
+COEFFICIENT_SCALE = 2.5
+"""Of a standardised coefficient, as is usual for a weakly informative prior."""
+CATEGORY_SCALE = 1.5
+"""Of one level's effect, however rare it is. Two levels then mostly differ by under 70 times."""
+COEFFICIENT_FREEDOM = 3.0
+"""Student's tails, since an accelerated test can have a standardised effect of 10 or more."""
+OUTLIER = 20.0
+"""A covariate this many standard deviations from its median counts as only that far in averages."""
+STRATUM_LEVEL_SD = 3.0
+"""Wide enough to leave a stratum's level to its own failures."""
+GROUPS = Amplitude(0.7)
+"""Sites and suppliers differ about as much as units do."""
+USUAL_SPREAD = 0.6
+"""The median of the log-normal prior on the units' spread in the one-component fit."""
+EXPOSURE_SLOPE = Amplitude(0.5, chance_of_zero=0.9)
+"""Of the log rate on the log exposure of totals. It is mostly zero, which the scoreboard needs."""
+ROW_DISPERSION = Amplitude(0.5, chance_of_zero=0.5)
+"""The coefficient of variation of a unit's rate from one row of totals to the next."""
+
+# The flexible hazard, all tuned on the real fleets' backtests. Its time scale is log(1 + t/s).
+
+ONSET = 0.3
+"""s over a typical age. Below s the hazard is nearly a power law, and above it wanders in log t."""
+ROUGHNESS = Amplitude(0.1)
+"""Of the fleet's Brownian motion, which makes steps and humps."""
+BENDING = Amplitude(0.5)
+"""Of the fleet's local slope, an Ornstein-Uhlenbeck process, which makes bathtubs."""
+BEND_LENGTH = 0.5
+"""How long a local slope lasts."""
+EXACT_WEIBULL = 0.2
+"""The chance that the fleet neither wanders nor ever leaves its power law. Real fleets punish
+more, and fleets that do follow a Weibull punish less."""
+PERSISTENCE = 0.05
+"""Past the data, a power law fades out over this much log age, divided by the wandering seen."""
+UNIT_SLOPES = Amplitude(0.15, chance_of_zero=0.2)
+UNIT_ROUGHNESS = Amplitude(0.15, chance_of_zero=0.2)
+"""Of each unit's own slope and Brownian motion."""
+STRATUM_SLOPES = Amplitude(0.7)
+"""Users give strata because they expect their curves to differ."""
+STRAY_GAP, STRAY_ITEMS = 2.0, 3
+"""The record ends before a gap of this factor in age, if no more than so many items outlive it.
+They are as likely mistyped as real, and must not settle the extrapolation."""
+
+# Intervals of units, both tuned on the calibration benchmark
+
+CLUSTER_WIDENING = 0.35
+"""Short records cannot tell sharp clusters from a smooth prior, so a cluster gains this share of a
+typical unit's standard error."""
+CONFOUNDED_WIDENING = {"log": 0.45, "logit": 0.45, "identity": 0.9}
+"""The spread that an estimated shape can hide where units seldom fail twice. A normal prior and a
+normal sigma are wholly alike to single lifetimes."""
