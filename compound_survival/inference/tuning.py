@@ -33,7 +33,7 @@ LONGEST_STEP = 0.7
 FLAT = 1e3
 """A prior standard deviation that stands for none."""
 UNBOUNDED = 8.0
-"""A log shape or standardised coefficient with a larger standard error has no maximum likelihood estimate."""
+"""The likelihood does not bound a log shape or standardised coefficient of a larger error."""
 
 # Units' own curves
 
