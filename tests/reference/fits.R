@@ -81,18 +81,17 @@ npmle <- function() {
 poisson_levels <- function(formula) {
   fit <- glmer(formula, totals, poisson, control = glmerControl("bobyqa"))
   stopifnot(is.null(fit@optinfo$conv$lme4$messages))
-  limits <- confint(fit, "theta_", quiet = TRUE)
   modes <- ranef(fit)
+  fixed <- list(coef = as.list(fixef(fit)), se = errors(fit), log_likelihood = as.numeric(logLik(fit)))
+  # Last, since profiling overwrites the fit's modes.
+  limits <- confint(fit, "theta_", quiet = TRUE)
   levels <- lapply(seq_along(modes), function(k) {
     list(
       sd = sqrt(VarCorr(fit)[[k]][1]), lower = limits[k, 1], upper = limits[k, 2],
       modes = modes[[k]][, 1], mode_sd = sqrt(as.vector(attr(modes[[k]], "postVar")))
     )
   })
-  list(
-    coef = as.list(fixef(fit)), se = errors(fit), levels = setNames(levels, names(modes)),
-    log_likelihood = as.numeric(logLik(fit))
-  )
+  append(fixed, list(levels = setNames(levels, names(modes))), after = 2)
 }
 
 # A failure at the whole age a lies between a - below and a - below + 1.
