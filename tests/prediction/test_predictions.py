@@ -8,6 +8,7 @@ from lifelines.utils import qth_survival_time, restricted_mean_survival_time
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from benchmarks.mixed_fleets import count_distribution
 from compound_survival import CompoundFitter, families
 from compound_survival.prediction.intervals import count_quantile
 from compound_survival.simulation import simulate_counts, simulate_fleet
@@ -91,16 +92,14 @@ def test_count_quantiles_are_those_of_the_named_distributions():
 
 def test_forecast_intervals_cover_grouped_fleets():
     covered = []
-    for seed in range(60):
-        fleet, rng = weibull_fleet(15, 20, seed), np.random.default_rng(seed + 1000)
+    for seed in range(40):
+        fleet = weibull_fleet(15, 20, seed)
         running = fleet[~fleet["failed"]]
         hazard = running.truth * ((running.duration + 0.4) ** 2 - running.duration**2)
-        fit = CompoundFitter().fit("duration", "failed", data=fleet, unit="unit")
-        row = fit.forecast(0.4).iloc[0]
-        covered.append(
-            row.lower <= (rng.exponential(size=len(running)) < hazard).sum() <= row.upper
-        )
-    assert np.mean(covered) >= 0.9
+        row = CompoundFitter().fit("duration", "failed", data=fleet, unit="unit").forecast(0.4)
+        masses = count_distribution(-np.expm1(-hazard.to_numpy()))
+        covered.append(masses[int(row["lower"].item()) : int(row["upper"].item()) + 1].sum())
+    assert 0.93 < np.mean(covered) < 0.99
 
 
 def test_periods_limits_and_other_fleets():
