@@ -130,16 +130,19 @@ class Family(ABC):
         """Check that the family can describe a sample, and put the sample in its terms.
 
         A failure at age zero, where a density may be zero or infinite, moves to half the smallest
-        positive age.
+        positive age, unless it is read as an interval.
         """
         self.require_lifetimes(sample)
         at_zero = (sample.time == 0) & sample.failed
-        if self.negative or not at_zero.any():
+        if self.negative or sample.step or not at_zero.any():
             return sample
         ages = sample.time[(sample.time > 0) & (sample.weights > 0)]
         if not len(ages):
             raise Refusal("Every duration is zero, so there is no time scale to fit")
-        return replace(sample, time=np.where(at_zero, ages.min() / 2, sample.time))
+        time, entry = np.where(at_zero, ages.min() / 2, sample.time), sample.entry
+        if sample.recurrent:  # Each row starts where the last one ended.
+            entry = np.where(sample.continuing, np.roll(time, 1), sample.starts)
+        return replace(sample, time=time, entry=entry)
 
     def require_lifetimes(self, sample: Sample) -> None:
         """Refuse totals and repair logs."""

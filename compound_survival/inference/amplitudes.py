@@ -25,11 +25,21 @@ def log_prior(prior: Amplitude, values: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class AmplitudePosterior:
-    """A distribution on a grid, and the one value that would shrink the effects as it does."""
+    """A distribution on a grid.
+
+    Attributes
+    ----------
+    working
+        The one value that would shrink the effects as the distribution does.
+    means, variances
+        Of the effects, averaged over the distribution.
+    """
 
     values: Floats
     chances: Floats
     working: float
+    means: Floats
+    variances: Floats
 
     @classmethod
     def of(cls, prior: Amplitude, current: float, means: Floats, variances: Floats) -> Self:
@@ -51,7 +61,10 @@ class AmplitudePosterior:
         chances, freedom = np.exp(logs - logs.max()), shares.sum(axis=1)
         chances /= chances.sum()
         working = np.sqrt(np.interp(chances @ freedom, freedom, values**2))
-        return cls(values, chances, max(float(working), _SMALLEST * prior.mean))
+        mean, square = chances @ shares, chances @ shares**2
+        alone = scores / precisions
+        moments = mean * alone, mean / precisions + (square - mean**2) * alone**2
+        return cls(values, chances, max(float(working), _SMALLEST * prior.mean), *moments)
 
     def quantiles(self, levels: Floats) -> Floats:
         """Some quantiles."""

@@ -1,6 +1,6 @@
 """The Bayes compound rule: a posterior over priors of several kinds, and over the shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -14,10 +14,11 @@ from compound_survival.inference.priors import PriorDraws
 from compound_survival.inference.sampler import resample, sample_models
 from compound_survival.inference.scenarios import evenly_ordered
 from compound_survival.inference.target import Line, Target
-from compound_survival.model import hyperpriors
+from compound_survival.model import hyperpriors, kinds
 
 _POOL, _CENTRAL = 768, 64  # Draws from which each place takes its nearest, and those of the centre.
 _MANY_UNITS = 10_000.5  # More make narrower ridges, and leave the sampler less of the time.
+_ATTEMPTS, _MISLED = 4, 10.0  # Runs of the sampler, and a gain in log evidence over the gamma.
 _SURE_SHAPE = 0.02  # A standard error in log shape below which little can hide behind it.
 
 
@@ -54,16 +55,30 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
     firsts = failed / float(weights @ likelihood.failures)
     target = Target(fit, Line.of(fit, firsts), limits, failed / likelihood.size)
     moves = 3 if likelihood.size < _MANY_UNITS else 6
-    states, log_evidence = sample_models(target, target.used, moves)
     odds = np.array([kind.probability for kind in target.kinds])
-    chances = special.softmax(log_evidence + np.log(odds))
+    target.trim()
+    for attempt in range(_ATTEMPTS):
+        states, log_evidence = sample_models(target, target.used, moves)
+        chances, u = special.softmax(log_evidence + np.log(odds)), target.place(states)
+        shares = np.repeat(chances / states.shape[1], states.shape[1])
+        middle, error = shares @ u, np.sqrt(np.cov(u, aweights=shares, ddof=0))
+        # The line was laid for a gamma prior. Where another fits far better, it is laid anew.
+        misled = log_evidence.max() - log_evidence[kinds.GAMMA] > _MISLED
+        astray = abs(middle) + 3 * error > 1 and error < 0.2
+        if (
+            not (model.has("shape") and firsts > 0.5)
+            or attempt == _ATTEMPTS - 1
+            or not (astray or (misled and not attempt))
+        ):
+            break
+        line = target.nodes.line.part(
+            middle, 1.0 if astray else np.clip(tuning.LINE_ERRORS * error, 0.5, 1)
+        )
+        target.move(replace(line, spread=0.0) if misled else line)
     others = special.logsumexp(log_evidence[1:], b=odds[1:] / odds[1:].sum())
 
-    nodes, per_kind, line = target.nodes, states.shape[1], target.nodes.line
-    picks = resample(
-        np.repeat(chances / per_kind, per_kind), _POOL if line.reach else tuning.SCENARIOS
-    )
-    u, priors = target.place(states), target.priors(states)
+    nodes, line, priors = target.nodes, target.nodes.line, target.priors(states)
+    picks = resample(shares, _POOL if line.reach else tuning.SCENARIOS)
     picks = picks[np.argsort(u[picks], kind="stable")]
 
     def gather(count: int, each: int) -> tuple[Floats, PriorDraws]:

@@ -1,7 +1,7 @@
 """A normal distribution given by its precision, with a dense part and a sparse one."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -32,9 +32,7 @@ class Gaussian:
         common = information.common + np.diag(diagonal[:size])
         self._factors, self._slopes = None, information.cross
         if information.random is not None:
-            random = sparse.csc_array(information.random + sparse.diags_array(diagonal[size:]))
-            options = {"SymmetricMode": True}
-            self._factors = splu(random, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+            self._factors = _factorise(information.random, diagonal[size:])
             self._slopes = -self._factors.solve(information.cross)
             common += information.cross.T @ self._slopes
         scale = np.where(np.diag(common), np.abs(np.diag(common)), 1.0) ** -0.5
@@ -75,9 +73,22 @@ class Gaussian:
         draws = self.with_random(scores[:, :size] @ self._root.T)
         if (factors := self._factors) is not None:
             # The precision is P·L·D·Lᵀ·Pᵀ, so its inverse times P·L·√D is a root of the covariance.
-            root = factors.L @ (np.sqrt(np.abs(factors.U.diagonal()))[:, None] * scores[:, size:].T)
+            root = factors.L @ (np.sqrt(factors.U.diagonal())[:, None] * scores[:, size:].T)
             draws[:, size:] += factors.solve(root[factors.perm_r]).T
         return draws
+
+
+def _factorise(information: sparse.csc_array, diagonal: Floats) -> Any:
+    """Factors of the sum, damped as by Levenberg until it is positive definite."""
+    damping = np.abs(information).sum(axis=0)
+    for share in (0.0, 0.01, 0.1, 0.3, 1.0):
+        matrix = sparse.csc_array(information + sparse.diags_array(diagonal + share * damping))
+        factors = splu(
+            matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
+        if factors.U.diagonal().min() > diagonal.min() / 2:
+            break
+    return factors
 
 
 def normal_scores(count: int, size: int, seed: int = 1968) -> Floats:

@@ -20,11 +20,14 @@ from compound_survival.inference.likelihood import Likelihood
 from compound_survival.inference.likelihood.base import Expansion
 from compound_survival.model import hyperpriors
 from compound_survival.model.hyperpriors import Amplitude
-from compound_survival.model.model import By, Model
+from compound_survival.model.model import PROCESSES, By, Model
 
 _WALL, _STIFFNESS = 6.0, 1e4  # Keeps a log shape finite where the likelihood rises without end.
 _PINNED = 1e-7  # The standard deviation of a parameter that is held at zero.
 _INNER_STEPS, _SETTLING = 4, 0.1
+_LEARNING_STEPS = 25  # After so many, the prior stands still, so that the search must end.
+_UNITS_A_PARAMETER = 200
+_LONGEST_LEVEL_STEP = 3.0
 _GROWTH = 2.5  # Of a standard deviation in one step, since a quadratic holds only near its point.
 
 
@@ -92,8 +95,7 @@ class Prior:
         """
         model, sd, amplitudes = self.model, self.sd.copy(), {}
         for name, block in model.blocks.items():
-            if isinstance(block.prior, Amplitude):
-                part = model[name]
+            if isinstance(block.prior, Amplitude) and sd[(part := model[name]).start] > _PINNED:
                 found = AmplitudePosterior.of(
                     block.prior, sd[part][0], means[part], variances[part]
                 )
@@ -158,18 +160,55 @@ class Laplace:
                 factor *= zero / max(1 - zero, 1e-12) * (1 - prior) / prior
         return 1 / (1 + factor)
 
-    def unit_variances(self) -> Floats:
-        """The variance that the other parameters add to each owner's θ, as its own data tell it."""
-        errors = self.gaussian.draws(2 * tuning.FEWEST_DRAWS)
-        moves = self.likelihood.deviations(self.mode, errors) + errors[:, self.model.index("level")]
-        return np.asarray(moves.var(axis=1))
+    @property
+    def is_restricted(self) -> bool:
+        """Whether the effects absorb enough of the units' spread to repay a correction."""
+        model, likelihood = self.model, self.likelihood
+        fixed = self.prior.penalised and model.has("coefficients")
+        many = likelihood.size < _UNITS_A_PARAMETER * model.size
+        cheap = likelihood.predictor.work < tuning.DRAW_WORK / tuning.FEWEST_DRAWS
+        return bool(
+            self.spread
+            and many
+            and (model.intercepts or (cheap and (fixed or model.random_effects)))
+        )
+
+    def straightened(self) -> "Laplace":
+        """The fit in which the fleet's hazard keeps to the Weibull within the data."""
+        sd, x = self.prior.sd.copy(), self.mode.copy()
+        for name in PROCESSES:
+            sd[self.model[name]], x[self.model[name]] = _PINNED, 0.0
+        return fit_laplace(self.likelihood, replace(self.prior, sd=sd), x)
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether the fit is such a one."""
+        return bool(self.prior.sd[self.model["roughness"]].max(initial=0.0) == _PINNED)
+
+    def log_occam_factor(self) -> float:
+        """What the fleet's curve costs in log evidence, for the freedom that it has used."""
+        at = np.r_[tuple(self.model[name] for name in PROCESSES)]
+        sd = self.prior.sd[at]
+        covariance = self.gaussian.covariance[np.ix_(at, at)] / np.outer(sd, sd)
+        return float(np.linalg.slogdet(covariance)[1] - np.sum((self.mode[at] / sd) ** 2)) / 2
+
+    def leverages(self) -> Floats:
+        """The share of each owner's residual that the other parameters are fitted to."""
+        likelihood, errors = self.likelihood, self.gaussian.draws(2 * tuning.FEWEST_DRAWS)
+        moves = likelihood.deviations(self.mode, errors) + errors[:, self.model.index("level")]
+        precision = likelihood.information(self.mode)
+        leverages = np.minimum(
+            moves.var(axis=1) * precision / (1 + precision * self.spread**2), 0.9
+        )
+        # They sum to at most the parameters' degrees of freedom, which selection by entry can hide.
+        freedom = np.sum(np.maximum(1 - self.variances / self.prior.sd**2, 0.0))
+        total = np.maximum(likelihood.weights, 0.0) @ leverages
+        return np.asarray(leverages * min(1.0, freedom / total))
 
     def lost_freedom(self) -> float:
         """The number of units' worth of spread that the other parameters absorb."""
-        precision = self.likelihood.information(self.mode)
-        precision = precision / (1 + precision * self.spread**2)
-        leverage = np.minimum(precision * self.unit_variances(), 1.0)
-        return float(self.likelihood.weights @ (leverage * precision) * self.spread**2)
+        odds = self.likelihood.information(self.mode) * self.spread**2
+        return max(float(self.likelihood.weights @ (self.leverages() * odds / (1 + odds))), 0.0)
 
 
 def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = None) -> Laplace:
@@ -178,14 +217,14 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
     tolerance = tuning.MODE_TOLERANCE if prior.penalised else tuning.MAXIMUM_TOLERANCE
     learns, gain = model.size > 2 + model.has("shape") * prior.penalised, np.inf
     for count in range(tuning.MOST_STEPS):
-        likelihood, before = likelihood.near(x), prior
+        likelihood, before, learning = likelihood.near(x), prior, count < _LEARNING_STEPS
         with np.errstate(all="ignore"):
             expansion = likelihood.expand(x)
         for inner in range(_INNER_STEPS, -1, -1):
             value, gradient, precision = prior.expand(x)
             gaussian = Gaussian(expansion.information, precision)
             step = gaussian.solve(expansion.gradient + gradient)
-            if not (learns and inner and count < tuning.MOST_STEPS / 4):
+            if not (learns and inner and learning):
                 break
             proposed = prior.updated(x + step, gaussian.variances(), before, gain < _SETTLING)
             if proposed.distance(prior) < tuning.AMPLITUDE_TOLERANCE:
@@ -194,18 +233,19 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
             prior = proposed
         step[model["spread"]] *= x[model["spread"]] != 0
         expected = float(step @ (expansion.gradient + gradient)) / 2
+        here = Laplace(likelihood, prior, x, expansion, gaussian)
         x, gain = _line_search(likelihood, prior, x, step, expansion.value + value, expected)
         x[model["spread"]] = np.abs(x[model["spread"]])
-        fit = Laplace(likelihood, prior, x, expansion, gaussian)
-        if gain < tolerance and prior.distance(before) < 3 * tuning.AMPLITUDE_TOLERANCE:
-            break
+        fit, lost = replace(here, mode=x), prior.lost_freedom
+        if learning and here.is_restricted and (gain > _SETTLING or not lost):
+            prior = replace(prior, lost_freedom=(here.lost_freedom() * (2 - bool(lost)) + lost) / 2)
+        moved = abs(prior.lost_freedom - lost) > 0.5 + tuning.AMPLITUDE_TOLERANCE * lost
         if (
-            model.random_effects
-            and fit.spread
-            and count < tuning.MOST_STEPS / 4
-            and gain > _SETTLING
+            gain < tolerance
+            and prior.distance(before) < 3 * tuning.AMPLITUDE_TOLERANCE
+            and not moved
         ):
-            prior = replace(prior, lost_freedom=fit.lost_freedom())
+            break
     if model.has("strata"):  # Estimates are at the strata's average level.
         x[model["level"]] += (average := model.shares @ x[model["strata"]])
         x[model["strata"]] -= average
@@ -238,11 +278,15 @@ def _line_search(
             gain = likelihood.value(point) + prior.expand(point)[0] - value
         return gain if np.isfinite(gain) else -np.inf
 
+    # Selection by entry can leave the level all but free.
+    longest = min(
+        longest, _LONGEST_LEVEL_STEP * model.scale / (abs(step[model.index("level")]) + 1e-300)
+    )
     length = min(1.0, longest)
-    if expected < 1e-9 + 1e-13 * abs(value):  # Rounding error would decide.
+    if not expected > 1e-9 + 1e-13 * abs(value):  # Rounding error would decide.
         return x + length * step, expected
     while (gain := gain_at(length)) < 0:
-        if (length := length / 3) * expected < 1e-9 + 1e-13 * abs(value):
+        if (length := length / 3) * expected < 1e-9 + 1e-13 * abs(value) or length < 1e-12:
             return x.copy(), 0.0
     # More than was expected means an exponential slope, down which Newton's method only creeps.
     creeping = gain > 1.15 * expected

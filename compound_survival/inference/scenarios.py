@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import Floats, Ints, weighted_quantile
 from compound_survival.families import HazardFamily
 from compound_survival.inference import tuning
 from compound_survival.inference.amplitudes import log_prior
 from compound_survival.inference.gaussian import normal_scores
 from compound_survival.inference.laplace import Laplace
+from compound_survival.inference.likelihood import HazardLikelihood
 from compound_survival.inference.sampler import resample
 from compound_survival.model import hyperpriors
 from compound_survival.posterior.scenarios import Scenarios
@@ -65,15 +66,8 @@ class Errors:
         widest = (2 * fit.spread + tuning.LONGEST_STEP * model.scale) * (fit.spread > 0)
         errors[:, spread] = np.minimum(np.abs(fit.spread + errors[:, spread]), widest) - fit.spread
         _skew_rare_levels(fit, errors)
-        expected = likelihood.information(fit.mode)
-        most = np.log(tuning.WILD_DRAW * (1 + (1 + likelihood.failures) / (expected + 1e-300)))
-        most[likelihood.weights <= 0] = np.inf
-        for _ in range(12):
-            deviations = likelihood.deviations(fit.mode, errors)
-            wild = (deviations + errors[:, level] > most[:, None]).any(axis=0)
-            if not (wild.any() and isinstance(model.family, HazardFamily)):
-                break
-            errors[wild] /= 2
+        _respect_outliers(fit, errors)
+        deviations = likelihood.deviations(fit.mode, errors)
         errors[:, level] = likelihood.levels(fit.mode, errors, deviations) + noise
         return replace(draws, values=errors, deviations=deviations)
 
@@ -83,8 +77,13 @@ class Errors:
         The likelihood of the curve's coefficients is taken as the normal that the fit implies.
         """
         model, covariance = fit.model, fit.gaussian.covariance
+        if fit.is_straight:  # Only the future can wander.
+            shares = (evenly_ordered(len(self.values) // 2).repeat(2) + 0.5) / len(self.values) * 2
+            sizes = -np.log(np.minimum(shares / (1 - hyperpriors.STAYS_WEIBULL), 1.0))
+            means = [prior.mean / 2 for prior in _PROCESSES.values()]
+            return replace(self, amplitudes=np.outer(sizes, means), weibull=1.0)
         parts = [np.arange(model.size)[model[name]] for name in _PROCESSES]
-        at, sizes = np.concatenate(parts), [len(part) for part in parts]
+        at, widths = np.concatenate(parts), [len(part) for part in parts]
         values, vectors = np.linalg.eigh(
             covariance[np.ix_(at, at)] / np.outer(*[fit.prior.sd[at]] * 2)
         )
@@ -97,7 +96,7 @@ class Errors:
         logs = np.append(special.logit(hyperpriors.EXACT_WEIBULL), logs)
         amplitudes = np.stack(np.meshgrid(grids[0][1:], grids[1][1:], indexing="ij"), axis=-1)
         amplitudes = np.vstack([np.zeros(2), amplitudes.reshape(-1, 2)])
-        sd = amplitudes.repeat(sizes, axis=1)
+        sd = amplitudes.repeat(widths, axis=1)
         values, vectors = np.linalg.eigh(information)
         factor = vectors[:, values > 1e-6] * np.sqrt(values[values > 1e-6])
         # By Woodbury's identity, the evidence needs only the directions that the data tell.
@@ -167,6 +166,38 @@ def _skew_rare_levels(fit: Laplace, errors: Floats) -> None:
         errors[:, at] += share * own * (np.log(cubes / cubes.mean(axis=0)) - contrasts)
 
 
+def _respect_outliers(fit: Laplace, errors: Floats) -> None:
+    """Shrink the draws of coefficients that would have a far outlier fail, when it did not.
+
+    Such a row is a wall to one side of the mode, which the curvature there does not show.
+    """
+    likelihood, part, regression = fit.likelihood, fit.model["coefficients"], fit.model.regression
+    if not (isinstance(likelihood, HazardLikelihood) and len(regression.term)):
+        return
+    columns = likelihood.predictor.columns[:, 1 : 1 + len(regression.centre)]
+    far = np.flatnonzero(
+        np.abs(columns) @ np.abs(regression.coding).max(axis=1) > hyperpriors.OUTLIER
+    )
+    rows = columns[far] @ regression.coding
+    expected = np.log(np.abs(likelihood.fitted(fit.mode)[far, None]) + 1e-300) if len(far) else 0.0
+    for _ in range(60 if len(far) else 0):
+        moves = np.minimum(rows @ errors[:, part].T, 1e4)
+        added = np.exp(np.minimum(expected + moves, 50)) - np.exp(expected) * (1 + moves)
+        if not (wild := added.max(axis=0) > tuning.WILD_DRAW).any():
+            break
+        errors[wild, part] *= 0.7
+
+
+def _span_of_effects(fit: Laplace) -> float:
+    """The range of the covariates' effects over the middle nine tenths of the failures."""
+    terms, regression = fit.likelihood.terms, fit.model.regression
+    if terms.covariates is None:
+        return 0.0
+    failed = np.flatnonzero(terms.events * terms.copies > 0)
+    effects = terms.covariates[failed] @ regression.coding @ fit.mode[fit.model["coefficients"]]
+    return float(np.ptp(weighted_quantile(effects, terms.copies[failed], np.array([0.05, 0.95]))))
+
+
 def evenly_ordered(count: int) -> Ints:
     """The numbers below a power of 2, in an order in which every leading run is evenly spread."""
     order = np.zeros(1, dtype=int)
@@ -199,8 +230,22 @@ def scenarios_of(fit: Laplace, errors: Errors, places: Floats, *, plug_in: bool)
             ):
                 common[:, model.index(name) + column] = amplitude * next(noise)
         wandering = np.linalg.norm(amplitudes / [p.mean for p in _PROCESSES.values()], axis=1)
-        increments = model.log_increments(common, hyperpriors.PERSISTENCE / (wandering + 1e-9))
+        stretch = np.exp(np.clip(_span_of_effects(fit) - hyperpriors.ORDINARY_EFFECTS, 0, 20))
+        persistence = hyperpriors.PERSISTENCE * stretch / (wandering + 1e-9)
+        persistence = persistence * np.where(
+            common[:, model.index("shape")] < 0, hyperpriors.FALLING, 1
+        )
+        increments = model.log_increments(common, persistence)
         increments += first - increments[:, :1]
+        increments += (hyperpriors.SHOCK * amplitudes[:, 0] * next(noise))[:, None]
+        x = np.maximum(model.curve.log_ages, 0)
+        increments -= hyperpriors.DRIFT * np.outer(
+            amplitudes[:, 0] ** 2, x
+        ) / 2 + hyperpriors.DRIFT * np.outer(
+            amplitudes[:, 1] ** 2,
+            hyperpriors.BEND_LENGTH**2
+            * (x / hyperpriors.BEND_LENGTH + np.expm1(-x / hyperpriors.BEND_LENGTH)),
+        )
     unseen = None
     if any(isinstance(block.by, int) for block in model.intercepts.values()):
         unseen = np.vstack([np.zeros(_UNSEEN_GROUPS), normal_scores(draws, _UNSEEN_GROUPS, seed=7)])

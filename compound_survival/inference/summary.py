@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special, stats
 
 from compound_survival.arrays import Floats
 from compound_survival.inference.amplitudes import AmplitudePosterior
 from compound_survival.inference.laplace import Laplace
+from compound_survival.model import hyperpriors
 from compound_survival.model.model import Model
 from compound_survival.posterior import Scenarios
+
+_MOVES = np.linspace(-100, 15, 4601)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +26,16 @@ class Effects:
         Of the covariates, and then of any strata less their average.
     amplitudes
         The posterior of each block's standard deviation, where the data were to show it.
+    information
+        The likelihood's curvature in each parameter of the regression.
     """
 
     model: Model
     means: Floats
-    variances: Floats
     coefficients: Floats
     errors: Floats
     amplitudes: dict[str, AmplitudePosterior]
+    information: Floats
 
     @classmethod
     def of(cls, fit: Laplace, scenarios: Scenarios) -> Self:
@@ -46,6 +52,31 @@ class Effects:
             contrast[model["strata"]] = row - model.shares
             coefficients = np.append(coefficients, contrast @ means)
             variances = np.append(variances, contrast @ fit.gaussian.solve(contrast))
-        return cls(
-            model, means, fit.variances, coefficients, np.sqrt(variances), fit.prior.amplitudes
+        information = np.abs(np.diag(fit.expansion.information.common)[part])
+        errors = np.sqrt(variances)
+        return cls(model, means, coefficients, errors, fit.prior.amplitudes, information)
+
+    def margins(self, alpha: float) -> tuple[Floats, Floats]:
+        """How far each coefficient's interval reaches below it and above it.
+
+        A level without a failure is bounded by its record on one side, and by the prior alone on
+        the other. Its margins join the others' in quadrature (Zou and Donner, 2008).
+        """
+        regression, score = self.model.regression, special.ndtri(1 - alpha / 2)
+        squares, freedom = (
+            np.tile((score * self.errors) ** 2, (2, 1)),
+            hyperpriors.COEFFICIENT_FREEDOM,
         )
+        for at in np.flatnonzero((regression.failures < 1e-6) & (self.model.family.link == "log")):
+            mode, expected, scale = (
+                self.means[self.model["coefficients"]][at],
+                self.information[at],
+                regression.scales[at],
+            )
+            logs = stats.t.logpdf(mode + _MOVES, freedom, scale=scale) - expected * np.exp(_MOVES)
+            ends = np.interp([alpha / 2, 1 - alpha / 2], np.cumsum(special.softmax(logs)), _MOVES)
+            normal = score**2 / (expected + (freedom + 1) / (freedom * scale**2 + mode**2))
+            for row in np.flatnonzero(column := regression.coding[:, at]):
+                squares[:, row] += (ends if column[row] > 0 else ends[::-1]) ** 2 - normal
+        below, above = np.sqrt(np.maximum(squares, 0.0))
+        return below, above

@@ -30,18 +30,27 @@ class Line:
 
     A shape trades off against the spread of θ, so the sampler explores u in [−1, 1] along the line.
     Across it, Laplace's approximation serves.
+
+    Attributes
+    ----------
+    first_failures
+        The share of the failures that are their units' first.
+    spread
+        Priors are measured from the best level of a gamma prior of this spread.
     """
 
     centre: Floats
     direction: Floats
     reach: float = 0.0
+    first_failures: float = 0.0
+    spread: float = 0.0
 
     @classmethod
     def of(cls, fit: Laplace, first_failures: float) -> Self:
         """The line through a fit, in which this share of the failures are their units' first."""
         model, covariance = fit.model, fit.gaussian.covariance
         if not model.has("shape"):
-            return cls(fit.mode, 0 * fit.mode)
+            return cls(fit.mode, 0 * fit.mode, spread=fit.spread)
         shape, spread = model.index("shape"), model.index("spread")
         error = np.sqrt(covariance[shape, shape])
         ridge = (
@@ -50,15 +59,17 @@ class Line:
         move = covariance[spread if ridge else shape]
         reach = tuning.LINE_ERRORS * error + tuning.LINE_BIAS * first_failures**2
         direction = fit.gaussian.with_random(move / move[shape])
-        return cls(fit.mode, direction, min(float(reach), tuning.LONGEST_LINE))
+        return cls(
+            fit.mode, direction, min(float(reach), tuning.LONGEST_LINE), first_failures, fit.spread
+        )
 
     def at(self, u: Floats) -> Floats:
         """The parameters at some places."""
         return self.centre + self.reach * u[..., None] * self.direction
 
-    def trimmed(self, side: float) -> Self:
-        """The line without an eighth of one side's reach."""
-        return replace(self, centre=self.at(np.array(-side / 8)), reach=self.reach * 7 / 8)
+    def part(self, middle: float, share: float) -> Self:
+        """The line about another place, with a share of the reach."""
+        return replace(self, centre=self.at(np.array(middle)), reach=self.reach * share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +103,9 @@ class Nodes:
         likelihood, family = fit.likelihood, fit.model.family
         points = line.at(chebyshev.chebpts1(tuning.NODES if line.reach else 1))
         # The error from classes falls as resolution², and must stay below that from the data.
+        # It matters most on the ridge of shape and spread, where units seldom fail twice.
         resolution = float(np.clip(2.2 * likelihood.size**-0.25, 0.15, 0.5))
+        resolution /= 1 + 2 * line.first_failures**2
         classes = likelihood.classes(line.centre, resolution, _CLASSES[len(points)], rough=True)
         curves, weights, middle = (
             [likelihood.curves(classes, x) for x in points],
@@ -102,7 +115,7 @@ class Nodes:
         levels = pooled = points[:, fit.model.index("level")]
         if isinstance(likelihood, HazardLikelihood):
             levels, pooled = np.array(
-                [[c.level(weights, v) for c in curves] for v in (fit.spread**2, 0.0)]
+                [[c.level(weights, v) for c in curves] for v in (line.spread**2, 0.0)]
             )
         widths = curves[middle].peaks.width
         scale = _scale(fit, float(widths[weights > 0].min()))
@@ -135,22 +148,28 @@ class Target:
 
     def __init__(self, fit: Laplace, line: Line, limits: Limits, failed_share: float) -> None:
         likelihood = fit.likelihood
-        self._fit, self.nodes = fit, Nodes.of(fit, line, limits)
+        self._fit, self._limits, self.nodes = fit, limits, Nodes.of(fit, line, limits)
         self._headroom = 5 + float(np.maximum(likelihood.weights, 0) @ likelihood.failures)
         self._tolerance = 1 + 1e-4 * likelihood.size
-        self._variances = fit.unit_variances() if fit.model.random_effects else None
+        self._leverages = fit.leverages() if fit.is_restricted else None
         self.kinds = kinds.kinds_for(self.nodes.grid.has_zero, failed_share)
         sizes = np.array([[2 + kind.size] for kind in self.kinds])
         self.used = np.arange(sizes.max()) < sizes
         self.used[:, 1] = line.reach > 0
-        # Far along the line, the likelihood may plunge too steeply for a polynomial to follow.
+
+    def trim(self) -> None:
+        """Shorten the line where the likelihood plunges too steeply for a polynomial to follow."""
         spreads = np.array([0.0, 0.5, 1.0, 1.5]) * self.nodes.scale
-        for _ in range(8 if line.reach else 0):
+        for _ in range(8 if self.nodes.line.reach else 0):
             values = self._at_nodes(Mixture.single(0 * spreads, spreads, gamma=False))
             if self._series(values)[2].max() < self._tolerance:
                 break
             side = np.sign(values[:, 0].max() - values[:, -1].max())
-            self.nodes = Nodes.of(fit, self.nodes.line.trimmed(side), limits)
+            self.move(self.nodes.line.part(-side / 8, 7 / 8))
+
+    def move(self, line: Line) -> None:
+        """Go on with another line."""
+        self.nodes = Nodes.of(self._fit, line, self._limits)
 
     def priors(self, states: Floats) -> Mixture:
         """The states' priors, measured from the level at their place, one kind after another."""
@@ -194,14 +213,16 @@ class Target:
         return np.asarray(values)
 
     def _restricted(self, priors: Mixture) -> Floats | float:
-        """The correction, as in REML, for random effects that were fitted to the same units."""
-        if self._variances is None:
+        """The correction, as in REML, for effects that were fitted to the same units."""
+        if self._leverages is None:
             return 0.0
         nodes, weights = self.nodes, np.maximum(self.nodes.classes.weights, 0.0)
-        fitted = 1 / (self._fit.spread**2 + nodes.widths**2)
-        variances = np.minimum(nodes.classes.average(self._variances), 0.9 / fitted)
-        changes = 1 / (priors.variance[:, None] + nodes.widths**2) - fitted
-        return np.asarray(-np.log1p(variances * changes) @ weights / 2)
+        spreads = priors.scale[..., None] ** 2 + nodes.widths**2
+        information = np.einsum("pk,pkc->pc", priors.weight, 1 / spreads)
+        changes = information * (self._fit.spread**2 + nodes.widths**2)
+        return np.asarray(
+            -np.log1p(nodes.classes.average(self._leverages) * (changes - 1)) @ weights / 2
+        )
 
 
 @cache

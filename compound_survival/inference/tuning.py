@@ -50,8 +50,8 @@ SCENARIOS, PLACES = 256, 16
 """Draws of the prior, and the values of the shape at which θ is tabulated for them."""
 DRAW_WORK, FEWEST_DRAWS = 1_000_000, 16
 """Each draw of the other shared parameters costs a pass over the records, within this budget."""
-WILD_DRAW = 30.0
-"""A draw that multiplies a unit's expected failures by more is shrunk: it has met an outlier."""
+WILD_DRAW = 2.0
+"""A draw that costs an outlying row more than this in log-likelihood is shrunk."""
 NODES = 7
 """Chebyshev nodes along the shape's line."""
 LINE_ERRORS, LINE_BIAS, LONGEST_LINE = 4.5, 0.5, 1.6

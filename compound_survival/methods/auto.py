@@ -1,20 +1,24 @@
 """The default method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
+
+from scipy import special
 
 from compound_survival.families import Family
 from compound_survival.inference.averaging import average_priors
 from compound_survival.inference.fitting import SharedFit
-from compound_survival.inference.layout import limits_of
+from compound_survival.inference.layout import Limits, limits_of
 from compound_survival.inference.population import Population
 from compound_survival.inference.scenarios import Errors, scenarios_of
 from compound_survival.methods.base import Bounds
 from compound_survival.methods.bayes import BayesMethod, BayesRule
+from compound_survival.model import hyperpriors
 from compound_survival.sample import Sample
 
 DIFFER, WEIBULL = "probability that units differ", "probability of a Weibull"
 CURVES_DIFFER = "probability that units age differently"
+_SECOND_MODE = 0.1  # Where a Weibull is likelier than this, the two modes are one.
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,41 @@ class Auto(BayesMethod):
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> BayesRule:
         """Average over priors."""
         shared, limits = SharedFit.of(sample, family, "full"), limits_of(family, bounds)
-        laplace = shared.laplace
-        average = average_priors(laplace, limits)
-        errors = Errors.of(laplace, average.line.direction)
-        scenarios = scenarios_of(laplace, errors, average.places, plug_in=False)
-        population = Population(
-            *(scenarios, average.central, average.drawn, limits, False),
-            *(shared.dispersion, shared.own_curves, average.widening),
-        )
-        chances = average.probabilities
-        facts: dict[str, float | str] = {DIFFER: average.units_differ}
-        facts["likeliest kind of prior"] = max(chances, key=chances.__getitem__)
-        if laplace.model.curve is not None:
-            facts[WEIBULL] = errors.weibull
-        if laplace.model.has("unit slopes"):
-            facts[CURVES_DIFFER] = laplace.chance_of_effects("unit")
-        return BayesRule.of(sample, family, shared, population, errors.deviations, facts)
+        rule, laplace = _average(sample, family, shared, limits), shared.laplace
+        if sample.one_item_each and float(rule.facts.get(WEIBULL, 1.0)) < _SECOND_MODE:
+            # With single lifetimes, a mix of rates bends the fleet's hazard too, as a defective few
+            # do. The posterior then has a second mode, and the one with more evidence serves.
+            straight = _average(
+                sample, family, replace(shared, laplace=laplace.straightened()), limits
+            )
+            odds = straight.log_likelihood - hyperpriors.MIXTURE_COST
+            odds -= rule.log_likelihood + laplace.log_occam_factor()
+            if (
+                chance := float(special.expit(odds + special.logit(hyperpriors.EXACT_WEIBULL)))
+            ) > 0.5:
+                return replace(straight, facts=straight.facts | {WEIBULL: chance})
+        return rule
+
+
+def _average(sample: Sample, family: Family, shared: SharedFit, limits: Limits) -> BayesRule:
+    laplace = shared.laplace
+    average = average_priors(laplace, limits)
+    errors = Errors.of(laplace, average.line.direction)
+    population = Population(
+        scenarios_of(laplace, errors, average.places, plug_in=False),
+        average.central,
+        average.drawn,
+        limits,
+        plug_in=False,
+        dispersion=shared.dispersion,
+        own_curves=shared.own_curves,
+        widening=average.widening,
+    )
+    chances = average.probabilities
+    facts: dict[str, float | str] = {DIFFER: average.units_differ}
+    facts["likeliest kind of prior"] = max(chances, key=chances.__getitem__)
+    if laplace.model.curve is not None:
+        facts[WEIBULL] = errors.weibull
+    if laplace.model.has("unit slopes"):
+        facts[CURVES_DIFFER] = laplace.chance_of_effects("unit")
+    return BayesRule.of(sample, family, shared, population, errors.deviations, facts)

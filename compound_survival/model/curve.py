@@ -67,10 +67,13 @@ class Curve:
         onset = hyperpriors.ONSET * float(np.sqrt(quantiles[2 * _CELLS] * exits))
         if knots is None:
             # Quantiles of the failures alone would miss the far side of a bathtub.
+            bulk = weighted_quantile(sample.time, weights, 0.995)  # Older items get few cells.
             first = min(quantiles[1], oldest / 2)
             mesh = np.geomspace(first / 1.05, oldest, 500)
+            x = np.log1p(mesh / onset)
+            x -= 0.8 * np.maximum(x - np.log1p(max(bulk, quantiles[-2]) / onset), 0.0)
             progress = (
-                0.55 * np.log((onset + mesh) / (onset + mesh[0])) / np.log1p(oldest / onset)
+                0.55 * (x - x[0]) / x[-1]
                 + 0.25 * np.interp(mesh, quantiles, levels)
                 + 0.2 * np.linspace(0, 1, len(mesh))
             )
@@ -148,9 +151,11 @@ class Curve:
     def _x(self) -> Floats:
         return np.log1p(np.exp(self.log_ages) * self.oldest / self.onset)
 
-    def trend(self) -> Process:
-        """A straight line."""
-        return self._centred(self._x[:, None], detrend=False)
+    def trend(self, *, power_law: bool) -> Process:
+        """A straight line, in log age if it is to be a `power_law` within the data."""
+        line = self.log_ages - self.faded(hyperpriors.SLOPE_PERSISTENCE)
+        x = np.log1p(np.exp(line) * self.oldest / self.onset)
+        return self._centred((line if power_law else x)[:, None], detrend=False)
 
     def brownian(self, knots: int, *, detrend: bool) -> Process:
         """A Brownian motion, exact at about so many knots within the data and some beyond."""

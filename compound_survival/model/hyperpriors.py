@@ -52,8 +52,20 @@ BEND_LENGTH = 0.5
 EXACT_WEIBULL = 0.2
 """The chance that the fleet neither wanders nor ever leaves its power law. Real fleets punish
 more, and fleets that do follow a Weibull punish less."""
+STAYS_WEIBULL = 0.5
+"""The chance that a Weibull with a mix of rates, once it has explained a curved past, goes on."""
+MIXTURE_COST = 1.5
+"""In log evidence, for the further parameters of a mix of rates that can stand in for a curve."""
 PERSISTENCE = 0.05
 """Past the data, a power law fades out over this much log age, divided by the wandering seen."""
+ORDINARY_EFFECTS = 2.0
+"""It lasts e times as long for each unit of log hazard by which the covariates span more than this.
+In an accelerated test, items in use are past the oldest age by the clock, but not by their wear."""
+SLOPE_PERSISTENCE = 10.0
+UNIT_POWER = False
+FALLING = 1.0
+SHOCK = 0.0
+DRIFT = 0.0
 UNIT_SLOPES = Amplitude(0.15, chance_of_zero=0.2)
 UNIT_ROUGHNESS = Amplitude(0.15, chance_of_zero=0.2)
 """Of each unit's own slope and Brownian motion."""

@@ -18,6 +18,8 @@ from compound_survival.model.mixture import Mixture
 Component: TypeAlias = tuple[Floats | float, Floats | float, Floats | float, Floats | float]
 """Weight, mode, scale and skew."""
 
+GAMMA = 2
+"""The position of the gamma among the kinds. The first is a point."""
 WIDEST_SCALE = 2.5
 """Distances are stretched by the one-component fit's spread, up to this, to suit a wide fleet."""
 _MOST_COMPONENTS = 5
@@ -116,7 +118,7 @@ def _few_can_fail(failed: float, hazard: Floats, spread: Floats) -> list[Compone
 
 
 def kinds_for(can_be_zero: bool, failed: float) -> list[Kind]:
-    """The kinds that suit a fleet in which this share of units has failed. The first is a point."""
+    """The kinds that suit a fleet in which this share of units has failed."""
     kinds = [
         Kind("all alike", 0.07, 0, _alike),
         Kind("normal", 0.12, 1, _normal),

@@ -47,10 +47,3 @@ class Mixture:
         """The priors with a spread added to every component, and another where they are several."""
         several = np.count_nonzero(self.weight, axis=1, keepdims=True) > 1
         return replace(self, scale=np.sqrt(self.scale**2 + clusters**2 * several + every**2))
-
-    @property
-    def variance(self) -> Floats:
-        """Each prior's variance among the units that can fail, were its components not skewed."""
-        shares = self.weight / self.weight.sum(axis=1, keepdims=True)
-        centred = self.mode - np.vecdot(shares, self.mode)[:, None]
-        return np.asarray(np.vecdot(shares, centred**2 + self.scale**2))

@@ -17,6 +17,8 @@ from compound_survival.sample import Sample
 SHAPE_STEPS = Process(np.array([[-1.0], [0.0], [1.0]]), np.zeros(1))
 """A family's log shape acts on a likelihood as it would on three cells with these log hazards."""
 
+PROCESSES = ("roughness", "bending")
+"""The blocks by which the fleet's hazard departs from the Weibull."""
 _BEND_KNOTS, _STRATUM_KNOTS = 12, 8
 
 By: TypeAlias = Literal["stratum", "unit"] | int
@@ -133,7 +135,14 @@ class Model:
         """The model in which some strata or units each have a partly pooled curve."""
         assert self.curve is not None
         slopes = hyperpriors.UNIT_SLOPES if by == "unit" else hyperpriors.STRATUM_SLOPES
-        blocks = {f"{by} slopes": Block.of(self.curve.trend(), slopes, by, count)}
+        blocks = {
+            f"{by} slopes": Block.of(
+                self.curve.trend(power_law=by == "stratum" or hyperpriors.UNIT_POWER),
+                slopes,
+                by,
+                count,
+            )
+        }
         if knots:
             brownian = self.curve.brownian(knots, detrend=False)
             blocks[f"{by} roughness"] = Block.of(brownian, hyperpriors.UNIT_ROUGHNESS, by, count)
@@ -248,7 +257,7 @@ class Model:
         assert self.curve is not None
         shape = self.typical * np.exp(x[..., self.index("shape")])
         logs, slope = self.curve.log_weibull(shape), shape - 1
-        for name in ("roughness", "bending"):
+        for name in PROCESSES:
             process = self.blocks[name].process
             assert process is not None
             logs = logs + x[..., self[name]] @ process.basis.T

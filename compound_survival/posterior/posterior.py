@@ -258,7 +258,7 @@ class Posterior:
             for rows in chunks(len(items), len(draws), 2**19):
                 moved = scenarios.effect_errors(items.take(rows), draws)
                 moved = moved + self.shifts[owner[rows]][:, draws] + departure[rows, None]
-                moved = forth(np.minimum(moved, 600.0))
+                moved = forth(np.clip(moved, -600, 600) if forth is np.exp else moved)
                 totals += summing(cohort[rows], count, share[rows]) @ moved
                 own[rows] = back(moved[:, : len(point)] @ point) + middle[cohort[rows]]
         elif self.shifts is not None and self.family.link == "log":

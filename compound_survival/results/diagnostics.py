@@ -85,9 +85,13 @@ def _posterior_facts(sample: Sample, rule: BayesRule) -> dict[str, Any]:
 
 def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str]:
     confounded = data.one_item_each and rule.effects.model.has("shape") and RECOVERED in facts
-    if confounded and isinstance(rule.family, Flexible | Normal):
+    if confounded and (isinstance(rule.family, Normal) or facts.get(WEIBULL, 1.0) < 1 - _LIKELY):
         facts.pop(DIFFER, None)
-        unknown = "a flexible baseline" if isinstance(rule.family, Flexible) else "sigma unknown"
+        unknown = (
+            "a hazard that is no Weibull's"
+            if isinstance(rule.family, Flexible)
+            else "sigma unknown"
+        )
         yield (
             f"With one lifetime a unit and {unknown}, the data cannot show whether units differ: "
             "the spread of the estimates is assumed. The fleet's curve and forecasts hold."

@@ -34,13 +34,14 @@ def coefficients(fit: Fit) -> pd.DataFrame | None:
     if not (free := effects.errors > 0).any():
         return None
     coef, error = effects.coefficients[free], effects.errors[free]
-    margin, level = special.ndtri(1 - alpha / 2) * error, f"{100 * (1 - alpha):g}%"
+    below, above = (side[free] for side in effects.margins(alpha))
+    level = f"{100 * (1 - alpha):g}%"
     table = {
         "coef": coef,
         "exp(coef)": np.exp(np.minimum(coef, 700)),
         "se(coef)": error,
-        f"coef lower {level}": coef - margin,
-        f"coef upper {level}": coef + margin,
+        f"coef lower {level}": coef - below,
+        f"coef upper {level}": coef + above,
         "z": coef / error,
         "p": 2 * special.ndtr(-np.abs(coef / error)),
     }
@@ -56,8 +57,8 @@ def group_estimates(fit: Fit) -> pd.DataFrame | None:
         return None
     effects, score = rule.effects, special.ndtri(1 - fit.settings.alpha / 2)
     for level, (labels, codes) in enumerate(zip(sample.levels, sample.groups.T, strict=True)):
-        part = effects.model[f"groups {level}"]
-        mean, margin = effects.means[part], score * np.sqrt(effects.variances[part])
+        found = effects.amplitudes[f"groups {level}"]
+        mean, margin = found.means, score * np.sqrt(found.variances)
         table = {"effect": mean, "lower": mean - margin, "upper": mean + margin}
         if effects.model.family.link == "log":
             table = dict(

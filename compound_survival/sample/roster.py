@@ -196,7 +196,10 @@ def _split(
     record = Lifetimes(
         known_age[new.row],
         np.zeros(len(new)),
-        new.count,
+        # Only survivors are listed, so a unit's many tell no more of it than one of them does.
+        new.count
+        if unit is None
+        else new.count / np.maximum(np.bincount(unit, new.count), 1)[unit],
         index[new.row],
         unit=unit,
         labels=labels,
