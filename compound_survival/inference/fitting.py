@@ -6,7 +6,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from compound_survival.arrays import Floats, Ints
-from compound_survival.families import Exponential, Family, Flexible, HazardFamily, Weibull
+from compound_survival.families import Exponential, Family, Flexible, Weibull
 from compound_survival.inference import tuning
 from compound_survival.inference.dispersion import Dispersion, batch_size, row_dispersion
 from compound_survival.inference.laplace import Laplace, Prior, fit_laplace
@@ -57,7 +57,7 @@ class SharedFit:
         named = Weibull(reference_age=family.age) if isinstance(family, Flexible) else family
         model = Model.of(sample, named if is_flexible else family)
         pilot = _pilot(sample)
-        is_slow = model.has_effects or (isinstance(family, HazardFamily) and family.n_free)
+        is_slow = model.has_effects or family.n_free
         rough = (
             fit(pilot, model, None) if is_flexible or (is_slow and pilot is not sample) else None
         )

@@ -83,9 +83,10 @@ class Population:
             terms = Terms.of(sample, model.family, discount=self.dispersion.discount(0.0))
         return likelihood_of(model, terms, self.centre, own)
 
-    def log_likelihood(self, likelihood: Likelihood) -> float:
-        """The sum of the units' log marginal likelihoods."""
-        classes = likelihood.classes(self.centre, tuning.RESOLUTION / 20, 30 * tuning.MOST_CLASSES)
+    def log_likelihood(self, likelihood: Likelihood, fineness: int = 20) -> float:
+        """The sum of the units' log marginal likelihoods, from classes finer than the usual."""
+        resolution, most = tuning.RESOLUTION / fineness, fineness * tuning.MOST_CLASSES
+        classes = likelihood.classes(self.centre, resolution, most)
         point = self._tabulate(likelihood, classes, new=True)[not self.plug_in]
         return float(classes.weights @ point.log_marginals)
 
@@ -134,8 +135,10 @@ class Population:
         self, likelihood: Likelihood, classes: Classes, *, new: bool
     ) -> tuple[ClassPosteriors, ClassPosteriors]:
         family, places, weights = likelihood.model.family, self.scenarios.places, classes.weights
-        first = [likelihood.curves(classes, places[0])]
-        rest = first if len(places) == 2 else [likelihood.curves(classes, x) for x in places[1:]]
+        shapes = places[:, likelihood.model["shape"]].sum(axis=1)
+        path = likelihood.along(classes, places[shapes.argmin()], places[shapes.argmax()])
+        first = [path(places[0])]
+        rest = first if len(places) == 2 else list(map(path, places[1:]))
         drawn = ClassPosteriors(
             family, rest, weights, self.drawn.on_grid(family, rest, weights), new
         )

@@ -39,9 +39,9 @@ class Records:
     log_exposure: Floats | None = None
 
     @cached_property
-    def _owners(self) -> sparse.csc_array:
+    def _owners(self) -> sparse.csr_array:
         assert self.owner is not None
-        return summing(self.owner, len(self.weights))
+        return summing(self.owner, len(self.weights)).tocsr()
 
     def total(self, values: Floats) -> Floats:
         """Sum the rows of a table by owner."""
@@ -198,6 +198,7 @@ def _gram(left: list[Floats], weights: Floats, right: list[Floats]) -> Floats:
     """The weighted products of two lists of tables' columns, in runs that suit the cache."""
     total = np.zeros(1)
     for rows in chunks(len(weights), sum(table.shape[1] for table in right), 2**16):
-        first, second = (np.hstack([table[rows] for table in side]) for side in (left, right))
+        first = np.hstack([table[rows] for table in left])
+        second = first if right is left else np.hstack([table[rows] for table in right])
         total = total + (first.T * weights[rows]) @ second
     return total

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import Floats, Ints, weighted_quantile
+from compound_survival.arrays import Floats, Ints
 from compound_survival.families import HazardFamily
-from compound_survival.inference import tuning
+from compound_survival.inference import future, tuning
 from compound_survival.inference.amplitudes import log_prior
 from compound_survival.inference.gaussian import normal_scores
 from compound_survival.inference.laplace import Laplace
@@ -188,16 +188,6 @@ def _respect_outliers(fit: Laplace, errors: Floats) -> None:
         errors[wild, part] *= 0.7
 
 
-def _span_of_effects(fit: Laplace) -> float:
-    """The range of the covariates' effects over the middle nine tenths of the failures."""
-    terms, regression = fit.likelihood.terms, fit.model.regression
-    if terms.covariates is None:
-        return 0.0
-    failed = np.flatnonzero(terms.events * terms.copies > 0)
-    effects = terms.covariates[failed] @ regression.coding @ fit.mode[fit.model["coefficients"]]
-    return float(np.ptp(weighted_quantile(effects, terms.copies[failed], np.array([0.05, 0.95]))))
-
-
 def evenly_ordered(count: int) -> Ints:
     """The numbers below a power of 2, in an order in which every leading run is evenly spread."""
     order = np.zeros(1, dtype=int)
@@ -217,35 +207,10 @@ def scenarios_of(fit: Laplace, errors: Errors, places: Floats, *, plug_in: bool)
     increments = None
     if model.curve is not None and errors.amplitudes is not None:
         common = places[place, : model.n_common] + values[draw, : model.n_common]
-        first = model.log_increments(common)[:, :1]
-        amplitudes = errors.amplitudes[draw - 1]
-        amplitudes[0] = np.median(errors.amplitudes, axis=0)
-        # What lies wholly past the data costs no pass over them, so every scenario has its own.
-        noise = iter(np.vstack([np.zeros(40), normal_scores(count, 40, seed=1989)]).T)
-        for name, amplitude in zip(_PROCESSES, amplitudes.T, strict=True):
-            process = model.blocks[name].process
-            assert process is not None
-            for column in np.flatnonzero(
-                np.abs(process.basis[: model.curve.n_seen]).max(axis=0) < 1e-7
-            ):
-                common[:, model.index(name) + column] = amplitude * next(noise)
-        wandering = np.linalg.norm(amplitudes / [p.mean for p in _PROCESSES.values()], axis=1)
-        stretch = np.exp(np.clip(_span_of_effects(fit) - hyperpriors.ORDINARY_EFFECTS, 0, 20))
-        persistence = hyperpriors.PERSISTENCE * stretch / (wandering + 1e-9)
-        persistence = persistence * np.where(
-            common[:, model.index("shape")] < 0, hyperpriors.FALLING, 1
+        amplitudes = np.vstack(
+            [np.median(errors.amplitudes, axis=0), errors.amplitudes[draw[1:] - 1]]
         )
-        increments = model.log_increments(common, persistence)
-        increments += first - increments[:, :1]
-        increments += (hyperpriors.SHOCK * amplitudes[:, 0] * next(noise))[:, None]
-        x = np.maximum(model.curve.log_ages, 0)
-        increments -= hyperpriors.DRIFT * np.outer(
-            amplitudes[:, 0] ** 2, x
-        ) / 2 + hyperpriors.DRIFT * np.outer(
-            amplitudes[:, 1] ** 2,
-            hyperpriors.BEND_LENGTH**2
-            * (x / hyperpriors.BEND_LENGTH + np.expm1(-x / hyperpriors.BEND_LENGTH)),
-        )
+        increments = future.log_increments(fit, common, amplitudes)
     unseen = None
     if any(isinstance(block.by, int) for block in model.intercepts.values()):
         unseen = np.vstack([np.zeros(_UNSEEN_GROUPS), normal_scores(draws, _UNSEEN_GROUPS, seed=7)])

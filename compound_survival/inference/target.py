@@ -15,7 +15,7 @@ from compound_survival.inference.grid import Grid
 from compound_survival.inference.laplace import Laplace
 from compound_survival.inference.layout import Limits, can_be_zero, grid_for, span_of
 from compound_survival.inference.likelihood import Curves, HazardLikelihood
-from compound_survival.inference.likelihood.base import log_marginals
+from compound_survival.inference.likelihood.base import Path, log_marginals
 from compound_survival.model import kinds
 from compound_survival.model.mixture import Mixture
 
@@ -88,6 +88,7 @@ class Nodes:
 
     line: Line
     classes: Classes
+    path: Path
     widths: Floats
     levels: Floats
     pooled: Floats
@@ -98,20 +99,20 @@ class Nodes:
     constants: Floats
 
     @classmethod
-    def of(cls, fit: Laplace, line: Line, limits: Limits) -> Self:
-        """Tabulate a fit's likelihood."""
+    def of(cls, fit: Laplace, line: Line, limits: Limits, longer: "Nodes | None" = None) -> Self:
+        """Tabulate a fit's likelihood, from the nodes of a `longer` line if there is one."""
         likelihood, family = fit.likelihood, fit.model.family
         points = line.at(chebyshev.chebpts1(tuning.NODES if line.reach else 1))
-        # The error from classes falls as resolution², and must stay below that from the data.
-        # It matters most on the ridge of shape and spread, where units seldom fail twice.
-        resolution = float(np.clip(2.2 * likelihood.size**-0.25, 0.15, 0.5))
-        resolution /= 1 + 2 * line.first_failures**2
-        classes = likelihood.classes(line.centre, resolution, _CLASSES[len(points)], rough=True)
-        curves, weights, middle = (
-            [likelihood.curves(classes, x) for x in points],
-            classes.weights,
-            len(points) // 2,
-        )
+        if longer is None:
+            # The error from classes falls as resolution², and must stay below that from the data.
+            # It matters most on the ridge of shape and spread, where units seldom fail twice.
+            resolution = float(np.clip(2.2 * likelihood.size**-0.25, 0.15, 0.5))
+            resolution /= 1 + 1.5 * line.first_failures**2
+            classes = likelihood.classes(line.centre, resolution, _CLASSES[len(points)], rough=True)
+            path = likelihood.along(classes, *line.at(np.array([-1.0, 1.0])))
+        else:
+            classes, path = longer.classes, longer.path
+        curves, weights, middle = list(map(path, points)), classes.weights, len(points) // 2
         levels = pooled = points[:, fit.model.index("level")]
         if isinstance(likelihood, HazardLikelihood):
             levels, pooled = np.array(
@@ -131,7 +132,7 @@ class Nodes:
         tables, tops = zip(*map(Curves.table, curves, [grid] * len(curves), levels), strict=True)
         constants = np.array(tops) @ weights + fit.prior.log_density(points)
         parts = levels, pooled, scale, span, grid, np.vstack(tables), constants - constants.max()
-        return cls(line, classes, widths, *parts)
+        return cls(line, classes, path, widths, *parts)
 
     @property
     def level_error(self) -> float:
@@ -160,12 +161,13 @@ class Target:
     def trim(self) -> None:
         """Shorten the line where the likelihood plunges too steeply for a polynomial to follow."""
         spreads = np.array([0.0, 0.5, 1.0, 1.5]) * self.nodes.scale
-        for _ in range(8 if self.nodes.line.reach else 0):
+        for _ in range(6 if self.nodes.line.reach else 0):
             values = self._at_nodes(Mixture.single(0 * spreads, spreads, gamma=False))
             if self._series(values)[2].max() < self._tolerance:
                 break
             side = np.sign(values[:, 0].max() - values[:, -1].max())
-            self.move(self.nodes.line.part(-side / 8, 7 / 8))
+            line = self.nodes.line.part(-side / 6, 5 / 6)
+            self.nodes = Nodes.of(self._fit, line, self._limits, self.nodes)
 
     def move(self, line: Line) -> None:
         """Go on with another line."""

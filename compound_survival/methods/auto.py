@@ -42,8 +42,8 @@ class Auto(BayesMethod):
             straight = _average(
                 sample, family, replace(shared, laplace=laplace.straightened()), limits
             )
-            odds = straight.log_likelihood - hyperpriors.MIXTURE_COST
-            odds -= rule.log_likelihood + laplace.log_occam_factor()
+            fits = [own.population.log_likelihood(own.likelihood, 2) for own in (straight, rule)]
+            odds = fits[0] - hyperpriors.MIXTURE_COST - fits[1] - laplace.log_occam_factor()
             if (
                 chance := float(special.expit(odds + special.logit(hyperpriors.EXACT_WEIBULL)))
             ) > 0.5:

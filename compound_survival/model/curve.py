@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, log, sum_by, weighted_quantile
+from compound_survival.arrays import Bools, Floats, Ints, log, sum_by, weighted_quantile
 from compound_survival.model import hyperpriors
 from compound_survival.sample import Sample
 
@@ -152,10 +152,8 @@ class Curve:
         return np.log1p(np.exp(self.log_ages) * self.oldest / self.onset)
 
     def trend(self, *, power_law: bool) -> Process:
-        """A straight line, in log age if it is to be a `power_law` within the data."""
-        line = self.log_ages - self.faded(hyperpriors.SLOPE_PERSISTENCE)
-        x = np.log1p(np.exp(line) * self.oldest / self.onset)
-        return self._centred((line if power_law else x)[:, None], detrend=False)
+        """A straight line, in log age if it is to be a `power_law`."""
+        return self._centred((self.log_ages if power_law else self._x)[:, None], detrend=False)
 
     def brownian(self, knots: int, *, detrend: bool) -> Process:
         """A Brownian motion, exact at about so many knots within the data and some beyond."""
@@ -168,6 +166,10 @@ class Curve:
         s, t = self._x[:, None] / length, self._x[at] / length
         kernel = 2 * np.minimum(s, t) + np.expm1(-s) + np.expm1(-t) - np.expm1(-np.abs(s - t))
         return self._centred(length * _interpolate(kernel, at), detrend=True)
+
+    def is_seen(self, basis: Floats) -> Bools:
+        """Which columns of a basis are not zero throughout the data."""
+        return np.asarray(np.abs(basis[: self.n_seen]).max(axis=0) > 1e-7)
 
     def _knots(self, count: int) -> Ints:
         seen = np.linspace(self.n_seen - 1, 0, count, endpoint=count >= self.n_seen)
@@ -182,7 +184,7 @@ class Curve:
         basis = basis - shares @ basis[seen] - np.outer(centred, slopes)
         # Columns that the data tell apart make the amplitude's update nearly exact. Those that lie
         # wholly past the data stay as they are.
-        live = np.flatnonzero(np.abs(basis[seen]).max(axis=0) > 1e-7)
+        live = np.flatnonzero(self.is_seen(basis))
         turn = np.linalg.eigh((basis[seen, live].T * shares) @ basis[seen, live])[1][:, ::-1]
         turn *= np.sign(np.sqrt(np.arange(1.0, len(live) + 1)) @ turn)
         basis[:, live], slopes[live] = basis[:, live] @ turn, slopes[live] @ turn

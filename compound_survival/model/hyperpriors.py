@@ -41,33 +41,32 @@ ROW_DISPERSION = Amplitude(0.5, chance_of_zero=0.5)
 
 # The flexible hazard, all tuned on the real fleets' backtests. Its time scale is log(1 + t/s).
 
-ONSET = 0.3
+ONSET = 0.5
 """s over a typical age. Below s the hazard is nearly a power law, and above it wanders in log t."""
-ROUGHNESS = Amplitude(0.1)
+ROUGHNESS = Amplitude(0.15)
 """Of the fleet's Brownian motion, which makes steps and humps."""
-BENDING = Amplitude(0.5)
+BENDING = Amplitude(0.25)
 """Of the fleet's local slope, an Ornstein-Uhlenbeck process, which makes bathtubs."""
-BEND_LENGTH = 0.5
+BEND_LENGTH = 0.8
 """How long a local slope lasts."""
-EXACT_WEIBULL = 0.2
+EXACT_WEIBULL = 0.15
 """The chance that the fleet neither wanders nor ever leaves its power law. Real fleets punish
 more, and fleets that do follow a Weibull punish less."""
 STAYS_WEIBULL = 0.5
 """The chance that a Weibull with a mix of rates, once it has explained a curved past, goes on."""
 MIXTURE_COST = 1.5
 """In log evidence, for the further parameters of a mix of rates that can stand in for a curve."""
-PERSISTENCE = 0.05
-"""Past the data, a power law fades out over this much log age, divided by the wandering seen."""
+RISE_PERSISTENCE, FALL_PERSISTENCE = 0.05, 1.5
+"""Past the data, a power law fades out over this much log age, divided by the wandering seen. In
+real fleets a rising hazard soon levels off, and a falling one goes on falling."""
 ORDINARY_EFFECTS = 2.0
 """It lasts e times as long for each unit of log hazard by which the covariates span more than this.
 In an accelerated test, items in use are past the oldest age by the clock, but not by their wear."""
-SLOPE_PERSISTENCE = 10.0
-UNIT_POWER = False
-FALLING = 1.0
-SHOCK = 0.0
-DRIFT = 0.0
+CALENDAR_SHOCK, SHOCK_ONSET = 0.25, 0.3
+"""What made the hazard wander may have been the calendar, so the next period may differ at every
+age. This is that factor's largest standard deviation, and the roughness at which it is half so."""
 UNIT_SLOPES = Amplitude(0.15, chance_of_zero=0.2)
-UNIT_ROUGHNESS = Amplitude(0.15, chance_of_zero=0.2)
+UNIT_ROUGHNESS = Amplitude(0.3, chance_of_zero=0.2)
 """Of each unit's own slope and Brownian motion."""
 STRATUM_SLOPES = Amplitude(0.7)
 """Users give strata because they expect their curves to differ."""

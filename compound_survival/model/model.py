@@ -137,7 +137,7 @@ class Model:
         slopes = hyperpriors.UNIT_SLOPES if by == "unit" else hyperpriors.STRATUM_SLOPES
         blocks = {
             f"{by} slopes": Block.of(
-                self.curve.trend(power_law=by == "stratum" or hyperpriors.UNIT_POWER),
+                self.curve.trend(power_law=by == "stratum"),
                 slopes,
                 by,
                 count,

@@ -79,7 +79,9 @@ class Regression:
 
     def effects(self, coefficients: Floats, covariates: Floats) -> Floats:
         """What each row adds to θ, as rows × any draws."""
-        return covariates @ coefficients.T - coefficients @ self.centre
+        effects = covariates @ coefficients.T
+        effects -= coefficients @ self.centre
+        return effects
 
 
 def _moments(values: Floats, weights: Floats) -> tuple[float, float]:

@@ -1,7 +1,9 @@
 """What solvers and posteriors need of a likelihood."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -57,6 +59,9 @@ class Curves(ABC):
         return np.exp(np.maximum(table, floor, out=table), out=table), top
 
 
+Path: TypeAlias = Callable[[Floats], Curves]
+
+
 class Expansion(NamedTuple):
     """A log-likelihood to second order."""
 
@@ -94,6 +99,10 @@ class Likelihood(ABC):
     @abstractmethod
     def curves(self, classes: Classes, x: Floats) -> Curves:
         """The average curve of each class."""
+
+    def along(self, classes: Classes, first: Floats, last: Floats) -> Path:
+        """The classes' curves for any parameters between two that differ in their shape."""
+        return partial(self.curves, classes)
 
     @abstractmethod
     def alone(self, x: Floats) -> Floats:

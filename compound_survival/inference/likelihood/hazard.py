@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
-from compound_survival.arrays import TINY, Bools, Floats, Ints, sum_by
+from compound_survival.arrays import TINY, Bools, Floats, Ints, chunks, sum_by
+from compound_survival.inference import tuning
 from compound_survival.inference.classes import Classes, Peaks
-from compound_survival.inference.likelihood.base import Curves, Expansion, Likelihood
+from compound_survival.inference.likelihood.base import Curves, Expansion, Likelihood, Path
 
 _LARGEST_EFFECT = 200.0
+_MANY_FAILURES = 500  # For each parameter. The best level is then linear in the others.
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,6 +241,24 @@ class HazardLikelihood(Likelihood):
         own = self._evaluate(x).curves
         return HazardCurves(*map(classes.average, (own.events, own.exposure, own.constant)))
 
+    def along(self, classes: Classes, first: Floats, last: Floats) -> Path:
+        """The curves between two points, from a polynomial, since each point costs a pass."""
+        at = self.model.index("shape")
+        if (length := last[at] - first[at]) == 0 or not self.model.has("shape"):
+            return super().along(classes, first, last)
+        nodes = chebyshev.chebpts1(3 if length < 0.1 else 5 if length < 0.4 else tuning.NODES)
+        curves = [self.curves(classes, first + (last - first) * (1 + u) / 2) for u in nodes]
+        values = [[c.events, np.log(c.exposure + TINY), c.constant] for c in curves]
+        series = np.tensordot(np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1)), values, 1)
+
+        def at_point(x: Floats) -> HazardCurves:
+            events, logs, constant = chebyshev.chebval(2 * (x[at] - first[at]) / length - 1, series)
+            return HazardCurves(
+                events * (curves[0].events > 0), np.exp(logs) * (curves[0].exposure > 0), constant
+            )
+
+        return at_point
+
     def alone(self, x: Floats) -> Floats:
         """Each owner's failures over its exposure."""
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -257,14 +278,17 @@ class HazardLikelihood(Likelihood):
         errors = np.vstack([0 * x, errors])
         exposure, effects = self.baseline_draws(x, errors), self.predictor.effects(x + errors)
         if effects is not None:
-            exposure = exposure * np.exp(np.minimum(effects, _LARGEST_EFFECT, out=effects))
-        totals = np.maximum(self.predictor.records.total(exposure), TINY)
-        logs = np.clip(np.log(totals) - np.log(totals[:, :1]), -50, 50)
-        return np.asarray(np.broadcast_to(logs, (len(logs), len(errors)))[:, 1:])
+            np.exp(np.minimum(effects, _LARGEST_EFFECT, out=effects), out=effects)
+            exposure = np.multiply(effects, exposure, out=effects)
+        logs = np.maximum(self.predictor.records.total(exposure), TINY)
+        logs -= np.log(logs, out=logs)[:, :1].copy()
+        return np.broadcast_to(np.clip(logs, -50, 50, out=logs), (len(logs), len(errors)))[:, 1:]
 
     def levels(self, x: Floats, errors: Floats, deviations: Floats) -> Floats:
         """The change in the best level that goes with each draw."""
         guess, at = errors[:, self.model.index("level")], self.model.index("spread")
+        if self.failures @ self.weights > _MANY_FAILURES * self.model.size:
+            return guess
         expected = self.information(x)[:, None] * np.exp(deviations + guess)
         variances = (x[at] + errors[:, at]) ** 2
         return guess + _best_levels(self.weights, self.failures, expected, variances, 12)
@@ -272,8 +296,15 @@ class HazardLikelihood(Likelihood):
     def shifts(self, x: Floats, errors: Floats, deviations: Floats) -> Floats:
         """The same under a gamma prior, where the change in θ is exactly one of scale."""
         level, at = errors[:, self.model.index("level")], self.model.index("spread")
-        odds = np.outer(self.information(x), (x[at] + errors[:, at]) ** 2)
-        return np.asarray(np.log((1 + odds) / (np.exp(-level) + odds * np.exp(deviations))))
+        shifts, variances, expected = (
+            np.empty(deviations.shape),
+            (x[at] + errors[:, at]) ** 2,
+            self.information(x),
+        )
+        for rows in chunks(*shifts.shape, 2**15):
+            odds = np.outer(expected[rows], variances)
+            shifts[rows] = np.log((1 + odds) / (np.exp(-level) + odds * np.exp(deviations[rows])))
+        return shifts
 
 
 def log_rising(d: Floats, v: float) -> tuple[Floats, Floats]:

@@ -76,14 +76,23 @@ class NamedLikelihood(HazardLikelihood):
         return Derivatives(gradient, table.T @ cells, basis)
 
     def baseline_draws(self, x: Floats, errors: Floats) -> Floats:
-        """Each term's cumulative hazard, whose log is taken as a parabola in the log shape."""
-        moves, exposure = self.model.log_shapes(errors).T, self.baseline(x).exposure[:, None]
+        """Each term's cumulative hazard at the central shape, whose part `deviations` adds."""
+        return self.baseline(x).exposure[:, None]
+
+    def deviations(self, x: Floats, errors: Floats) -> Floats:
+        """The change in each owner's log exposure, taken as a parabola in the log shape."""
+        found, moves = super().deviations(x, errors), self.model.log_shapes(errors).T
         if (step := np.abs(moves).max() / 2) < 1e-9:
-            return exposure
+            return found
+        factors, records = self._evaluate(x).factors, self.predictor.records
         down, middle, up = (
-            np.log(np.maximum(np.abs(self.baseline(x, s).exposure), TINY))[:, None]
+            np.log(np.maximum(records.total(factors * self.baseline(x, s).exposure), TINY))[:, None]
             for s in (-step, 0.0, step)
         )
-        moves = moves[self.terms.stratum if self.model.has("stratum shapes") else 0] / step
-        change = moves * ((up - down) + moves * (up + down - 2 * middle)) / 2
-        return np.asarray(exposure * np.exp(np.clip(change, -50, 50, out=change), out=change))
+        strata = np.zeros(len(self.weights), dtype=np.intp)
+        if self.model.has("stratum shapes"):
+            strata[self.terms.owners] = self.terms.stratum
+        moves = moves[strata] / step
+        return np.asarray(
+            found + np.clip(moves * (up - down + moves * (up + down - 2 * middle)) / 2, -50, 50)
+        )

@@ -25,12 +25,13 @@ class PiecewiseLikelihood(HazardLikelihood):
         self._cells = cells = int(max(curve.n_seen, cell.max() + 1, last.max(initial=0) + 1))
         self.predictor = Predictor(model, records, cells)
 
-        # A term passes wholly through the cells before its own.
-        places, size = record * cells + cell, records.size * cells
-        ending = sum_by(places, terms.copies, size).reshape(-1, cells)
-        self._exposure = ending @ np.tri(cells, k=-1)
-        self._exposure += sum_by(places, terms.copies * share, size).reshape(-1, cells)
-        np.maximum(self._exposure, 0.0, out=self._exposure)
+        # A term passes wholly through the cells before its own, so these sum from the right.
+        places, passed = record * cells + cell, terms.copies * share
+        steps = np.append(passed, (terms.copies - passed) * (cell > 0))
+        places = np.append(places, places - (cell > 0))
+        self._exposure = sum_by(places, steps, records.size * cells).reshape(-1, cells)
+        for rows in chunks(records.size, cells, 2**15):
+            self._exposure[rows] = np.maximum(self._exposure[rows] @ np.tri(cells), 0.0)
 
         counts, lower = (terms.events * terms.copies)[failed], terms.lower[failed]
         inexact, density = lower < terms.upper[failed], curve.log_density(terms.upper[failed], last)
@@ -69,20 +70,22 @@ class PiecewiseLikelihood(HazardLikelihood):
         parts = np.maximum(increments[self._cell_curve, self._cell] * self._covered, TINY)
         return parts, sum_by(self._set, parts, len(self.record))
 
-    def _by_record(self, increments: Floats) -> Floats:
-        return increments if len(increments) == 1 else increments[self.predictor.curve]
-
     def baseline(self, x: Floats) -> Baseline:
         """The baseline hazard's part in each record and each set of failures."""
         increments = self._increments(x)
-        exposure = np.vecdot(self._exposure, self._by_record(increments))
+        if len(increments) == 1:
+            exposure = self._exposure @ increments[0]
+        else:
+            exposure = np.vecdot(self._exposure, increments[self.predictor.curve])
         return Baseline(exposure, np.log(self._parts(increments)[1]) + self._densities)
 
     def derivatives(self, x: Floats, rates: Floats, slopes: Floats, bends: Floats) -> Derivatives:
         """The derivatives. A failure in an interval is shared among its cells by their hazard."""
         increments, basis = self._increments(x), self._basis(x)
-        table = self._exposure * self._by_record(increments)
-        table *= rates[:, None]
+        table = np.empty(self._exposure.shape)
+        for rows in chunks(*table.shape, 2**15):
+            own = increments if len(increments) == 1 else increments[self.predictor.curve[rows]]
+            table[rows] = self._exposure[rows] * own * rates[rows, None]
         parts, totals = self._parts(increments)
         shares, places = parts / totals[self._set], (self.record[self._set], self._cell)
         observed = sparse.coo_array((slopes[self._set] * shares, places), table.shape)
