@@ -72,7 +72,7 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
         ):
             break
         line = target.nodes.line.part(
-            middle, 1.0 if astray else np.clip(tuning.LINE_ERRORS * error, 0.5, 1)
+            middle, 1.0 if astray else float(np.clip(tuning.LINE_ERRORS * error, 0.5, 1))
         )
         target.move(replace(line, spread=0.0) if misled else line)
     others = special.logsumexp(log_evidence[1:], b=odds[1:] / odds[1:].sum())

@@ -21,6 +21,7 @@ Kind: TypeAlias = Literal["pooled", "frailty", "regularised", "full"]
 own curves, counts that vary beyond the Poisson, and rates that are related to exposure."""
 
 _SLIGHT = 0.02  # A dispersion or a slope that matters less than this is left out, to save time.
+_CLEAR_SCORE, _LEAST_VARIANCE = 2.5, 0.55  # Counts are too regular for the Poisson by either test.
 _STEEPEST_EXPOSURE_SLOPE = -1.5  # Below −1, more exposure would bring fewer failures.
 
 
@@ -158,8 +159,10 @@ def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[La
     # Where failures end the exposure, as of a test to failure, the two are related whatever the
     # rates are. The counts then vary less than a Poisson's about the trend.
     expected, counts = likelihood.information(found.mode), likelihood.failures
-    excess = weights @ ((counts - expected) ** 2 - counts) / np.sqrt(2 * weights @ expected**2)
-    stopped = excess < -2.5 or slope < _STEEPEST_EXPOSURE_SLOPE
+    squares = weights @ (counts - expected) ** 2
+    excess = (squares - weights @ counts) / np.sqrt(2 * weights @ expected**2)
+    regular = excess < -_CLEAR_SCORE or squares < _LEAST_VARIANCE * (weights @ counts)
+    stopped = regular or slope < _STEEPEST_EXPOSURE_SLOPE
     return (fit if stopped or abs(slope) < _SLIGHT else found), dispersion
 
 

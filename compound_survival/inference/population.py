@@ -176,8 +176,12 @@ class Population:
             shifts = np.zeros((len(location), len(errors)))
             shifts[:, 1:] = likelihood.shifts(self.centre, errors[1:], deviations)
             total = shifts + self.own_effects(likelihood)
-            offset += total[:, 0] if self.plug_in else total[:, 1:].mean(axis=1)
-            error = total[:, 1:].std(axis=1)
+            error, middle = total[:, 1:].std(axis=1), total[:, 0]
+            if not self.plug_in and family.link == "log":  # The log-normal with the draws' mean.
+                middle = np.log(np.exp(total[:, 1:]).mean(axis=1)) - error**2 / 2
+            elif not self.plug_in:
+                middle = total[:, 1:].mean(axis=1)
+            offset += middle
         if records.log_exposure is not None:
             slopes = (self.centre + errors)[:, model.index("exposure slope")]
             location += records.log_exposure * slopes[0]

@@ -146,12 +146,14 @@ def _skew_rare_levels(fit: Laplace, errors: Floats) -> None:
         errors[:, model["strata"]] -= average
     if not isinstance(model.family, HazardFamily):
         return
-    data = np.append(
-        np.diag(information.common),
-        [] if information.random is None else information.random.diagonal(),
+    regression, positions = model.regression, np.arange(model.size)
+    coefficients, random = positions[model["coefficients"]], information.random
+    data = np.append(np.zeros(model.n_common), [] if random is None else random.diagonal())
+    # At the mode, a level's expected failures are its own less the pull of its prior.
+    data[coefficients] = (
+        regression.failures - fit.mode[coefficients] / fit.prior.sd[coefficients] ** 2
     )
-    precision, positions = np.abs(data) + fit.prior.sd**-2.0, np.arange(model.size)
-    regression, coefficients = model.regression, positions[model["coefficients"]]
+    precision = np.abs(data) + fit.prior.sd**-2.0
     terms = np.unique(regression.term[~np.isnan(regression.failures)])
     # A category's mean hazard stays at its mode, so a level without a failure is never the worst.
     sets = [(coefficients[regression.term == term], np.ones(1)) for term in terms]

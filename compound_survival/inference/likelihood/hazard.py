@@ -244,7 +244,7 @@ class HazardLikelihood(Likelihood):
     def along(self, classes: Classes, first: Floats, last: Floats) -> Path:
         """The curves between two points, from a polynomial, since each point costs a pass."""
         at = self.model.index("shape")
-        if (length := last[at] - first[at]) == 0 or not self.model.has("shape"):
+        if not (self.model.has("shape") and (length := last[at] - first[at])):
             return super().along(classes, first, last)
         nodes = chebyshev.chebpts1(3 if length < 0.1 else 5 if length < 0.4 else tuning.NODES)
         curves = [self.curves(classes, first + (last - first) * (1 + u) / 2) for u in nodes]
@@ -301,7 +301,7 @@ class HazardLikelihood(Likelihood):
             (x[at] + errors[:, at]) ** 2,
             self.information(x),
         )
-        for rows in chunks(*shifts.shape, 2**15):
+        for rows in chunks(len(shifts), len(errors), 2**15):
             odds = np.outer(expected[rows], variances)
             shifts[rows] = np.log((1 + odds) / (np.exp(-level) + odds * np.exp(deviations[rows])))
         return shifts

@@ -90,7 +90,7 @@ class NamedLikelihood(HazardLikelihood):
             for s in (-step, 0.0, step)
         )
         strata = np.zeros(len(self.weights), dtype=np.intp)
-        if self.model.has("stratum shapes"):
+        if self.model.has("stratum shapes") and self.terms.stratum is not None:
             strata[self.terms.owners] = self.terms.stratum
         moves = moves[strata] / step
         return np.asarray(

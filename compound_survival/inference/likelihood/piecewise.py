@@ -83,7 +83,7 @@ class PiecewiseLikelihood(HazardLikelihood):
         """The derivatives. A failure in an interval is shared among its cells by their hazard."""
         increments, basis = self._increments(x), self._basis(x)
         table = np.empty(self._exposure.shape)
-        for rows in chunks(*table.shape, 2**15):
+        for rows in chunks(len(table), self._cells, 2**15):
             own = increments if len(increments) == 1 else increments[self.predictor.curve[rows]]
             table[rows] = self._exposure[rows] * own * rates[rows, None]
         parts, totals = self._parts(increments)
