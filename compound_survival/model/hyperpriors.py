@@ -43,9 +43,9 @@ ROW_DISPERSION = Amplitude(0.5, chance_of_zero=0.5)
 
 ONSET = 0.5
 """s over a typical age. Below s the hazard is nearly a power law, and above it wanders in log t."""
-ROUGHNESS = Amplitude(0.15)
+ROUGHNESS = Amplitude(0.2)
 """Of the fleet's Brownian motion, which makes steps and humps."""
-BENDING = Amplitude(0.25)
+BENDING = Amplitude(0.2)
 """Of the fleet's local slope, an Ornstein-Uhlenbeck process, which makes bathtubs."""
 BEND_LENGTH = 0.8
 """How long a local slope lasts."""
@@ -62,7 +62,7 @@ real fleets a rising hazard soon levels off, and a falling one goes on falling."
 ORDINARY_EFFECTS = 2.0
 """It lasts e times as long for each unit of log hazard by which the covariates span more than this.
 In an accelerated test, items in use are past the oldest age by the clock, but not by their wear."""
-CALENDAR_SHOCK, SHOCK_ONSET = 0.25, 0.3
+CALENDAR_SHOCK, SHOCK_ONSET = 0.4, 0.5
 """What made the hazard wander may have been the calendar, so the next period may differ at every
 age. This is that factor's largest standard deviation, and the roughness at which it is half so."""
 UNIT_SLOPES = Amplitude(0.15, chance_of_zero=0.2)

@@ -142,8 +142,8 @@ class HazardLikelihood(Likelihood):
         (exposure, logs), effects = self.baseline(x), self.predictor.effects(x)
         factors: Floats | float = 1.0
         if effects is not None:
-            logs = logs + effects[self.record]
-            factors = np.exp(np.minimum(effects, _LARGEST_EFFECT, out=effects), out=effects)
+            logs = logs + np.minimum(effects, _LARGEST_EFFECT, out=effects)[self.record]
+            factors = np.exp(effects, out=effects)
             exposure = exposure * factors
         exposure = np.maximum(self.predictor.records.total(exposure), 0.0)
         (mean, variance), events, size = self._prior(x), self.failures, len(self.weights)
@@ -155,7 +155,7 @@ class HazardLikelihood(Likelihood):
             owner, counts, rises = self._owner[sets], self.counts[sets], np.exp(logs[sets])
             others = events - sum_by(owner, counts, size)
             for _ in range(50):
-                y = np.clip(rate[owner] * rises, 1e-8, 500.0)
+                y = np.maximum(rate[owner] * rises, 1e-8)
                 slope = 1 / special.exprel(y)
                 bend = slope * (slope + y - 1)
                 equal_events = others + sum_by(owner, counts * (slope + bend), size)
