@@ -39,20 +39,24 @@ def parameter_errors(case, draws):
     if model.has("shape"):
         shapes = x[:, model.index("shape")]
         found["shape"] = (effects.means[model.index("shape")] - shapes.mean()) / shapes.std()
+    if model.has("groups 0"):
+        found |= _effect_errors(
+            np.log(fitter.group_estimates_.iloc[:, :3]), x[:, model["groups 0"]]
+        )
     if model.has("coefficients"):
         exact = model.regression.coefficients(x[:, model["coefficients"]])
-        table, sd = fitter.coefficients_, exact.std(axis=0)
-        found["coefficients"] = _largest((table["coef"].to_numpy() - exact.mean(axis=0)) / sd)
-        found["standard errors"] = _largest(table["se(coef)"].to_numpy() / sd - 1)
-    if model.has("groups 0"):
-        exact = x[:, model["groups 0"]]
-        table, sd = np.log(fitter.group_estimates_.iloc[:, :3].to_numpy().T), exact.std(axis=0)
-        found["coefficients"] = _largest((table[0] - exact.mean(axis=0)) / sd)
-        widths = np.ptp(np.quantile(exact, LEVELS, axis=0), axis=0)
-        found["standard errors"] = _largest((table[2] - table[1]) / widths - 1)
+        table = fitter.coefficients_
+        found |= _effect_errors(table[["coef", "coef lower 95%", "coef upper 95%"]], exact)
+        found["standard errors"] = _largest(table["se(coef)"].to_numpy() / exact.std(axis=0) - 1)
     exact = np.quantile(draws.spreads, [0.5, *LEVELS], axis=0)
     spreads = (fitter.variance_components_.to_numpy().T - exact) / draws.spreads.std(axis=0)
     return found | {"spreads": _largest(spreads[0]), "spreads' ends": _largest(spreads[1:])}
+
+
+def _effect_errors(table, exact):
+    wanted = np.vstack([exact.mean(axis=0), np.quantile(exact, LEVELS, axis=0)])
+    found = (table.to_numpy().T - wanted) / exact.std(axis=0)
+    return {"coefficients": _largest(found[0]), "coefficients' ends": _largest(found[1:])}
 
 
 def forecast_errors(case, draws):

@@ -15,18 +15,18 @@ from scipy import special, stats
 
 from compound_survival.model import hyperpriors, kinds
 from compound_survival.model.hyperpriors import Amplitude
+from compound_survival.model.model import PROCESSES
 from tests.exact.problem import Draws
 
 jax.config.update("jax_enable_x64", True)
 
-_POINT, _GAMMA = (k for k in kinds.kinds_for(False, 1.0) if k.name in ("all alike", "gamma"))
+*_OTHERS, _GAMMA = kinds.kinds_for(False, 1.0)[: kinds.GAMMA + 1]
 _SCORES = np.linspace(-5, 5, 401)
-_WANDERING = ("roughness", "bending")
 
 
 def only_gamma():
     """A context in which the default method gives every other kind of prior no chance."""
-    chosen = [_POINT._replace(probability=1e-200), _GAMMA]
+    chosen = [*(kind._replace(probability=1e-200) for kind in _OTHERS), _GAMMA]
     return mock.patch.object(kinds, "kinds_for", return_value=chosen)
 
 
@@ -66,7 +66,7 @@ class Chain:
         for z, (name, block) in zip(state[model.size :], self.blocks.items(), strict=True):
             above = functions.log_ndtr(-z) - np.log1p(-block.prior.chance_of_zero)
             amplitudes[name] = block.prior.mean * jnp.maximum(-above, 0)
-            amplitudes[name] *= wanders if name in _WANDERING else 1
+            amplitudes[name] *= wanders if name in PROCESSES else 1
             x = x.at[model[name]].multiply(amplitudes[name])
         return x, amplitudes
 
@@ -84,7 +84,7 @@ class Chain:
         seen = slice(curve.n_seen)
         powers = jnp.exp(shape * np.log(curve.edges[1:][seen] / curve.oldest))
         logs = jnp.log(jnp.diff(powers, prepend=0.0))
-        for name in _WANDERING:
+        for name in PROCESSES:
             logs += model.blocks[name].process.basis[seen] @ x[model[name]]
         logs += jnp.log(curve.reference_age / (jnp.exp(logs) @ curve.before_reference[seen]))
         logs += risks[:, None]
@@ -147,7 +147,7 @@ class Chain:
 
 def extrapolated(model, x, amplitudes):
     """The fleet's log increments. Its power law fades the sooner the more it has wandered."""
-    wandering = np.hypot(*(amplitudes[k] / model.blocks[k].prior.mean for k in _WANDERING))
+    wandering = np.hypot(*(amplitudes[k] / model.blocks[k].prior.mean for k in PROCESSES))
     return model.log_increments(x, hyperpriors.PERSISTENCE / (wandering + 1e-9))
 
 

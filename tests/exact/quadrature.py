@@ -97,7 +97,7 @@ class Quadrature:
         survived = self.cumulative(x, sample.lower if sample.step else sample.time)
         logs = -by_unit(survived)[..., None] * rates
         if sample.step:
-            distinct, tally = self._tally(np.column_stack([sample.upper]), failed)
+            distinct, tally = self._tally(sample.upper, failed)
             within = (self.cumulative(x, sample.upper) - survived)[:, distinct, None]
             return logs + tally @ np.log(-np.expm1(-within * rates) + 1e-300)
         hazards = np.log(shapes * survived[:, failed] / sample.time[failed] + 1e-300)
@@ -108,7 +108,7 @@ class Quadrature:
         """One of each distinct value among some rows, and how many of each every unit has."""
         assert self.sample.covariates is None
         _, first, which = np.unique(values[rows], return_index=True, return_inverse=True)
-        tally = self.problem.by_unit(np.eye(len(first))[which.ravel()].T, rows).T
+        tally = self.problem.by_unit(np.eye(len(first))[which].T, rows).T
         return np.flatnonzero(rows)[first], tally
 
     def _log_normal(self, sigmas):

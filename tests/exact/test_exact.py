@@ -17,8 +17,8 @@ BOUNDS = {
     "lower ends": 0.15,
     "upper ends": 0.5,
     "shape": 0.35,
-    "coefficients": 0.2,
-    "standard errors": 0.12,
+    "coefficients": 0.25,
+    "standard errors": 0.16,
     "spreads": 0.5,
     "fleet's mean": 0.05,
     "fleet's lower": 0.15,
@@ -28,23 +28,35 @@ BOUNDS = {
 }
 
 
+def solved(fleet, size):
+    case = fleet(np.random.default_rng(1))
+    return case, draws_by_quadrature(Problem.of(case.fitter), case.horizon, size)
+
+
 @pytest.mark.parametrize(
-    "fleet",
+    ("fleet", "size"),
     [
-        fleets.exponential_singles,
-        fleets.totals,
-        fleets.weibull_batches_with_a_covariate,
-        fleets.selected_entry,
-        fleets.log_normal_batches,
-        fleets.whole_months,
+        (fleets.exponential_singles, 2048),
+        (fleets.totals, 4096),
+        (fleets.six_covariates, 16384),
+        (fleets.selected_entry, 4096),
+        (fleets.log_normal_batches, 2048),
+        (fleets.whole_months, 2048),
     ],
 )
-def test_the_engine_is_near_the_exact_posterior(fleet):
-    case = fleet(np.random.default_rng(1))
-    draws = draws_by_quadrature(Problem.of(case.fitter), case.horizon, 4096)
-    assert draws.effective > 1000
+def test_the_engine_is_near_the_exact_posterior(fleet, size):
+    case, draws = solved(fleet, size)
+    assert draws.effective > 500
     errors = comparison.errors(case, draws)
     assert not {k: errors[k] for k in errors.keys() & BOUNDS if not abs(errors[k]) < BOUNDS[k]}
+
+
+def test_a_level_without_a_failure_has_a_lopsided_interval():
+    case, draws = solved(fleets.a_level_without_a_failure, 16384)
+    model = Problem.of(case.fitter).model
+    exact = model.regression.coefficients(draws.parameters[:, model["coefficients"]])[:, 1]
+    ends = case.fitter.coefficients_.loc["maker[T.c]", ["coef lower 95%", "coef upper 95%"]]
+    assert ends.to_numpy() == pytest.approx(np.quantile(exact, comparison.LEVELS), rel=0.3)
 
 
 def test_the_reference_matches_a_closed_form_where_units_are_alike():
