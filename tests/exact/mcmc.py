@@ -128,13 +128,13 @@ class Chain:
         shape, rate = self.gamma(state, totals)
         return x, amplitudes, shape, shape + self.failures, rate + totals
 
-    def cumulative(self, x, amplitudes, ages):
+    def cumulative(self, x, increments, ages):
         """Each row's cumulative hazard at θ = 1, as draws × rows, for several sets of ages."""
         model, units, risks = self.model, self.sample.unit_codes, np.exp(self.problem.effects(x))
         if model.curve is None:
             age, shapes = model.family.age, model.typical * np.exp(model.log_shapes(x))
             return [risks * age * (t / age) ** shapes for t in ages]
-        logs = extrapolated(model, x, amplitudes)[:, None]
+        logs = increments[:, None]
         if self.problem.own_curves is not None:
             logs = logs + model.departures(x, "unit", self.problem.own_curves)
         rises = np.broadcast_to(np.exp(logs), (len(x), self.sample.n_units, logs.shape[-1]))
@@ -145,10 +145,17 @@ class Chain:
         return found * risks
 
 
-def extrapolated(model, x, amplitudes):
-    """The fleet's log increments. Its power law fades the sooner the more it has wandered."""
-    wandering = np.hypot(*(amplitudes[k] / model.blocks[k].prior.mean for k in PROCESSES))
-    return model.log_increments(x, hyperpriors.PERSISTENCE / (wandering + 1e-9))
+def future_increments(model, x, amplitudes, rng):
+    """The fleet's log increments from now on: a fading power law, times a factor of mean 1."""
+    roughness, bending = (amplitudes[name][:, None] for name in PROCESSES)
+    wandering = np.hypot(roughness / hyperpriors.ROUGHNESS.mean, bending / hyperpriors.BENDING.mean)
+    rising = x[:, model["shape"]] > 0
+    persistence = np.where(rising, hyperpriors.RISE_PERSISTENCE, hyperpriors.FALL_PERSISTENCE)
+    logs = model.log_increments(x, (persistence / (wandering + 1e-9))[:, 0])
+    shock = hyperpriors.CALENDAR_SHOCK * roughness**2 / (roughness**2 + hyperpriors.SHOCK_ONSET**2)
+    ahead, length = np.maximum(model.curve.log_ages, 0), hyperpriors.BEND_LENGTH
+    bent = 2 * (bending * length) ** 2 * (ahead / length + np.expm1(-ahead / length))
+    return logs + rng.normal(0, shock) - (shock**2 + roughness**2 * ahead + bent) / 2
 
 
 def draws_by_mcmc(problem, horizon, size, seed=0, repeats=5):
@@ -163,10 +170,12 @@ def draws_by_mcmc(problem, horizon, size, seed=0, repeats=5):
     completed = jax.jit(jax.vmap(chain.complete))(states, rng.random(size))
     x, amplitudes, shape, shapes, rates = jax.tree.map(np.array, completed)
 
-    age = problem.model.family.age
-    ages = sample.time, sample.time + horizon, np.full(len(sample), age)
-    before, after, reference = chain.cumulative(x, amplitudes, ages)
-    spreads = [amplitudes[name] for name in problem.model.intercepts]
+    model, age, past, ahead = problem.model, problem.model.family.age, None, None
+    if model.curve is not None:
+        past, ahead = model.log_increments(x), future_increments(model, x, amplitudes, rng)
+    (reference,) = chain.cumulative(x, past, [np.full(len(sample), age)])
+    before, after = chain.cumulative(x, ahead, [sample.time, sample.time + horizon])
+    spreads = [amplitudes[name] for name in model.intercepts]
     spreads = np.column_stack([*spreads, np.sqrt(special.polygamma(1, shape))])
     parts = []
     for _ in range(repeats):
