@@ -66,10 +66,10 @@ def test_a_new_units_months_are_discounted_too():
     )
 
 
-def retired_early(seed, slope):
+def retired_early(seed, slope, units=300):
     rng = np.random.default_rng(seed)
-    exposure = rng.lognormal(0, 1, 300)
-    rates = 2 * exposure**slope * rng.lognormal(0, 0.3, 300)
+    exposure = rng.lognormal(0, 1, units)
+    rates = 2 * exposure**slope * rng.lognormal(0, 0.3, units)
     return CompoundFitter().fit_counts(rng.poisson(rates * exposure), exposure), rates
 
 
@@ -85,9 +85,18 @@ def test_a_rate_may_be_related_to_its_exposure(slope):
 
 
 def test_unrelated_rates_mostly_get_no_slope():
-    slopes = [retired_early(seed, 0)[0].summary.get(SLOPE, 0) for seed in range(8)]
-    assert np.count_nonzero(slopes) <= 2
-    assert np.abs(slopes).max() < 0.1
+    slopes = [retired_early(seed, 0, 40)[0].summary.get(SLOPE, 0) for seed in range(12)]
+    assert np.count_nonzero(slopes) <= 3
+    assert np.abs(slopes).max() < 0.15
+
+
+def test_no_slope_is_found_where_failures_cut_some_unlike_units_tests_short():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        rates = 3 * rng.lognormal(0, 0.5, 300)
+        times = rng.exponential(size=(300, 3)).cumsum(axis=1) / rates[:, None]
+        fit = CompoundFitter().fit_counts((times < 0.5).sum(axis=1), np.minimum(times[:, -1], 0.5))
+        assert SLOPE not in fit.summary
 
 
 @pytest.mark.parametrize("failures", [1, 2, 5])

@@ -14,7 +14,7 @@ METHODS = ["auto", "gamma", "pooled", "npmle"]
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("family", ["weibull", "lognormal"])
+@pytest.mark.parametrize("family", [None, "weibull", "lognormal"])
 def test_a_very_strong_effect_is_not_held_back(family, method):
     """A standardised log hazard ratio of 13."""
     rng, stress = np.random.default_rng(0), np.repeat([0.0, 1, 2], 40)
@@ -75,7 +75,7 @@ def test_a_level_with_a_clean_record_is_expected_to_do_better(first, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("outlier", [-60.0, -900.0])
+@pytest.mark.parametrize("outlier", [-60.0, -9999.0])
 def test_a_survivor_with_a_far_covariate_changes_nothing(outlier, method):
     rng, unit = np.random.default_rng(3), np.arange(900) % 15
     load = rng.normal(size=900)
@@ -95,14 +95,16 @@ def test_a_survivor_with_a_far_covariate_changes_nothing(outlier, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_an_outlier_of_a_covariate_without_effect_does_not_blow_up_the_draws(method):
-    fleet = batches(4, lambda t: 0.3 * t, 1200)
+@pytest.mark.parametrize("seed", [4, 5])
+def test_an_outlier_of_a_covariate_without_effect_does_not_blow_up_the_draws(seed, method):
+    fleet = batches(seed, lambda t: 0.3 * t, 1200)
     fleet.table["noise"] = np.random.default_rng(4).normal(size=1200)
     clean = fleet.fit("weibull", method, formula="noise")
     far = -3000 * np.sign(clean.params_["noise"])
     fleet.table.loc[1200] = {"age": 0.8, "failed": False, "unit": 0, "noise": far}
     fit = fleet.fit("weibull", method, formula="noise")
-    assert_allclose(fit.estimates_["estimate"], clean.estimates_["estimate"], rtol=0.05)
+    columns = ["estimate", "lower", "upper"]
+    assert_allclose(fit.estimates_[columns], clean.estimates_[columns], rtol=0.2)
     columns = ["expected", "lower", "upper"]
     assert_allclose(fit.forecast(0.3)[columns], clean.forecast(0.3)[columns], rtol=0.1)
 

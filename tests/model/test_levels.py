@@ -36,7 +36,7 @@ def test_totals_match_glmer(r_values, r_table, case, levels, method):
     assert_same_effects(fit, wanted, levels)
     for ours, theirs in zip([*levels, "unit"], [*levels, "machine"], strict=True):
         limits = [wanted["levels"][theirs][name] for name in ("sd", "lower", "upper")]
-        assert_allclose(fit.variance_components_.loc[ours][:2], limits[:2], rtol=0.2)
+        assert_allclose(fit.variance_components_.loc[ours], limits, rtol=0.2)
 
 
 @pytest.mark.parametrize("family", [None, "weibull"])

@@ -92,7 +92,7 @@ def test_fine_rounding_is_left_alone_and_a_false_claim_is_refused():
         fit.fit(np.floor(life / 500), rounding="up")
 
 
-@pytest.mark.parametrize(("mode", "option"), [("up", "auto")])
+@pytest.mark.parametrize(("mode", "option"), [("up", "auto"), ("down", "auto"), ("nearest",) * 2])
 def test_a_repair_log_in_whole_months(mode, option):
     rng = np.random.default_rng(3)
     machine = np.repeat(np.arange(300), rng.poisson(12 * rng.gamma(5, 0.2, 300)))

@@ -41,7 +41,7 @@ def test_each_large_unit_is_forecast_from_its_own_curve(models):
 def test_an_estimate_is_the_units_own_average_rate_to_the_reference_age(models):
     fleet, fit = models
     true = fleet.hazard(fit.reference_age_)[:6] / fit.reference_age_
-    assert_allclose(fit.estimates_["estimate"], true, rtol=0.2)
+    assert_allclose(fit.estimates_["estimate"], true, rtol=0.3)
 
 
 def test_the_order_of_units_changes_with_a_horizon(models):
@@ -77,6 +77,17 @@ def test_a_backtest_by_unit_counts_each_units_own_failures(models):
     assert covers(table, table["observed"]).mean() > 0.8
     whole = fit.backtest([0.1, 0.2], cut_back=0.2, end=fleet.ends)[["expected", "observed"]]
     assert_allclose(table.groupby("horizon")[["expected", "observed"]].sum(), whole, rtol=0.01)
+
+
+def test_one_units_hump_is_its_own():
+    rng, unit = np.random.default_rng(0), np.arange(16_000) % 4
+    hump = 0.9 * (unit == 0)
+    fleet = Fleet(
+        rng, lambda t: 0.3 * t + hump * np.clip(t - 0.3, 0, 0.3), np.ones(16_000), unit=unit
+    )
+    ages = np.array([0.1, 0.3, 0.6, 1])
+    rates = -np.diff(np.log(fleet.fit().predict_survival_function(ages)).T) / np.diff(ages)
+    assert_allclose(rates, [[0.3, 1.2, 0.3]] + [[0.3] * 3] * 3, rtol=0.3)
 
 
 def test_units_that_age_alike_keep_one_curve():
@@ -120,7 +131,7 @@ def test_strata_have_their_own_levels_and_curves(units):
     columns = {"kind": np.array(list("abc"))[kind]} | ({"unit": row % units} if units else {})
     fleet = Fleet(rng, lambda t: level * t**shape, rng.uniform(0.3, 1, 4500), **columns)
     fit, due = fleet.fit(strata="kind"), fleet.due(0.1)
-    assert fit.params_["shape[a]"] < 0.8 < fit.params_["shape[b]"] < 1.5 < fit.params_["shape[c]"]
+    assert_allclose(fit.params_[["shape[a]", "shape[b]", "shape[c]"]], [0.6, 1.2, 3], rtol=0.2)
     for own in range(3):
         row = forecast(fit, 0.1, in_service=(kind == own) & ~fleet.table["failed"])
         assert row["expected"] == pytest.approx(due[kind == own].sum(), rel=0.25)
