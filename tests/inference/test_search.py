@@ -15,7 +15,7 @@ from compound_survival.sample import read_counts
 
 @pytest.mark.parametrize("start", [-2.5, 0.3, 2.5])
 def test_a_line_search_mends_the_length_of_newtons_step(start):
-    """The best log rate is 0. From above it Newton's step is under 1, and from below far too long."""
+    """The best log rate is 0. Newton's step is too short from above, and too long from below."""
     sample, family = read_counts([10, 10], [10, 10]), families.Exponential()
     model, x = Model.of(sample, family), np.array([start, 0.0])
     likelihood = likelihood_of(model, Terms.of(sample, family), x)

@@ -57,6 +57,19 @@ def test_a_defective_few_among_single_items_do_not_go_on_failing():
     assert forecast(fleet.fit("exponential", "pooled"), 1.0)["expected"] > 100
 
 
+def test_single_items_of_two_kinds_are_read_as_a_mix_of_weibulls():
+    rng = np.random.default_rng(7)
+    rates = np.where(rng.random(3000) < 0.2, 200, 0.5)
+    fleet = Fleet(rng, lambda t: rates * t**3, rng.uniform(0.3, 1, 3000))
+    fit = fleet.fit()
+    assert fit.summary[WEIBULL] > 0.5
+    assert fit.params_["shape"] == pytest.approx(3, rel=0.1)
+    row, due = forecast(fit, 0.5), fleet.due(0.5).sum()
+    assert covers(row, due)
+    # A hazard that has been a Weibull's so far may still leave it.
+    assert 1.3 < width(row) / width(forecast(fleet.fit("weibull"), 0.5)) < 6
+
+
 @pytest.fixture(scope="module")
 def weibull():
     return batches(3, lambda t: 0.5 * t**3, 6000)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fleets import Fleet, batches, covers, forecast
+from fleets import Fleet, batches, covers, forecast, width
 from numpy.testing import assert_allclose
 
 from compound_survival.errors import Refusal
@@ -75,6 +75,7 @@ def test_a_backtest_by_unit_counts_each_units_own_failures(models):
         observed = table.xs(horizon, level="horizon")["observed"]
         assert observed.tolist() == came.groupby(fleet.table["unit"]).sum().tolist()
     assert covers(table, table["observed"]).mean() > 0.8
+    assert (width(table) < 12 * table["expected"] ** 0.5).all()
     whole = fit.backtest([0.1, 0.2], cut_back=0.2, end=fleet.ends)[["expected", "observed"]]
     assert_allclose(table.groupby("horizon")[["expected", "observed"]].sum(), whole, rtol=0.01)
 
