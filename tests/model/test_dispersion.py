@@ -110,6 +110,14 @@ def test_no_slope_is_found_where_failures_end_the_exposure(failures, limit):
     assert np.std(fit.estimates_["estimate"] / failures) < 0.1
 
 
+@pytest.mark.parametrize("failures", [3])
+def test_no_slope_is_found_in_a_small_test_to_failure(failures):
+    for seed in range(5):
+        times = np.random.default_rng(seed).exponential(1 / failures, (20, failures)).cumsum(axis=1)
+        fit = CompoundFitter().fit_counts((times < 1).sum(axis=1), np.minimum(times[:, -1], 1))
+        assert SLOPE not in fit.summary
+
+
 def repair_log(batch, spread, machines=60):
     """Faults that each take `batch` parts, at 10 parts a machine in unit time."""
     rng = np.random.default_rng(6)

@@ -72,6 +72,8 @@ def test_a_level_with_a_clean_record_is_expected_to_do_better(first, method):
     new, old = (forecast(fit, 0.5, items=launch.assign(maker=name)) for name in (first, "old"))
     assert 0.1 < new["expected"] / old["expected"] < 0.7
     assert new["lower"] < 0.1 * old["expected"] < old["expected"] < new["upper"]
+    # No failure where 1.8 were due allows about twice the rate.
+    assert new["upper"] < 2.6 * old["expected"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -7,6 +7,7 @@ from fleets import Fleet, batches, covers, forecast, width
 from numpy.testing import assert_allclose
 from scipy import special
 
+from compound_survival.model import hyperpriors
 from compound_survival.model.curve import end_of_record
 from compound_survival.sample import read_lifetimes
 
@@ -20,10 +21,17 @@ HAZARDS = {
 }
 
 
+@pytest.fixture
+def steady(monkeypatch):
+    """Leave out the doubt that the times will change, which would mask that about the curve."""
+    monkeypatch.setattr(hyperpriors, "CALENDAR_SHOCK", 0.0)
+
+
 def cohort(age, count=100_000):
     return pd.DataFrame({"unit": np.arange(20), "age": age, "count": count // 20})
 
 
+@pytest.mark.usefixtures("steady")
 @pytest.mark.parametrize("name", HAZARDS)
 def test_the_default_follows_a_hazard_that_no_weibull_does(name):
     fleet = batches(0, HAZARDS[name], 20_000)
@@ -66,8 +74,7 @@ def test_single_items_of_two_kinds_are_read_as_a_mix_of_weibulls():
     assert fit.params_["shape"] == pytest.approx(3, rel=0.1)
     row, due = forecast(fit, 0.5), fleet.due(0.5).sum()
     assert covers(row, due)
-    # A hazard that has been a Weibull's so far may still leave it.
-    assert 1.3 < width(row) / width(forecast(fleet.fit("weibull"), 0.5)) < 6
+    assert width(row) < 0.5 * due
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +93,16 @@ def test_a_true_weibull_keeps_weight_on_the_exact_weibull(weibull):
     assert far["upper"] > theirs["expected"]
 
 
+def test_an_irregular_past_widens_the_forecast_and_leaves_its_mean(request):
+    fleet = batches(0, HAZARDS["step up"], 10_000)
+    row = forecast(fleet.fit(), 0.1)
+    request.getfixturevalue("steady")
+    calm = forecast(fleet.fit(), 0.1)
+    assert row["expected"] == pytest.approx(calm["expected"], rel=0.02)
+    assert 1.3 < width(row) / width(calm) < 6
+
+
+@pytest.mark.usefixtures("steady")
 def test_doubt_grows_with_the_distance_past_the_data():
     fit = batches(4, HAZARDS["step down"], 6000).fit()
     rows = pd.DataFrame([forecast(fit, 0.1, items=cohort(age)) for age in (0.6, 1.2, 3, 20)])

@@ -109,4 +109,6 @@ def test_groups_without_a_failure_get_no_log_normal_tail():
     fit = CompoundFitter().fit_counts(counts, np.ones(200), groups=site)
     clean = (np.bincount(site, counts) == 0)[site]
     # Under the true prior, such a site's mean rate is 0.17.
-    assert 0.12 < forecast(fit, 1, exposure=clean / clean.sum())["expected"] < 0.35
+    expected = forecast(fit, 1, exposure=clean / clean.sum())["expected"]
+    assert 0.12 < expected < 0.35
+    assert fit.estimates_["estimate"][clean].mean() == pytest.approx(expected, rel=0.05)
