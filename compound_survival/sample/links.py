@@ -57,7 +57,11 @@ def _among_many(sample: Sample, unit: Ints, almost: Floats) -> tuple[Ints, bool]
     rounded = rounded or not (stop % 1).any()
     # Rounded ages meet by chance about as often at other multiples of that gap.
     counts = _meetings(starts, stops, gap * np.array([0, 1, -1, 2]))
-    exact, shifted = (_stands_out(counts, i, len(starts)) for i in (0, 1))
+    exact, shifted = (
+        _stands_out(counts, i, len(starts))
+        and not _vary_apart(unit, start / (gap * tick), stop / (gap * tick) + i, late, running)
+        for i in (0, 1)
+    )
     met, gapped, *chance = counts.sum(axis=1)
     # Unrounded ages never meet by chance. Within units, rows that could all be chained are in
     # doubt even if chance explains that.
@@ -126,6 +130,26 @@ def _stands_out(meetings: Ints, gap: int, starts: int) -> bool:
     significant = excess > _ERRORS * np.linalg.norm(own - others, axis=1)
     large = excess > np.minimum(_MANY * (starts - chance), _FOLD * chance)
     return bool((significant & large).all())
+
+
+def _vary_apart(unit: Ints, start: Floats, stop: Floats, late: Bools, running: Bools) -> bool:
+    """Whether a unit with more starts than usual in a period plainly has no more stops in it.
+
+    Separate items meet more often than at other gaps if the fleet's entries and exits happen to
+    keep pace. Only continued rows make them do so unit by unit.
+    """
+    periods = np.unique(np.rint(np.append(start, stop)), return_inverse=True)[1].reshape(2, -1)
+    shape = unit.max() + 1, periods.max() + 1
+    if min(shape) < _ERRORS or shape[0] * shape[1] > late.sum():
+        return False
+    residuals = []
+    for rows, period in zip((late, running), periods, strict=True):
+        table = np.zeros(shape)
+        np.add.at(table, (unit[rows], period[rows]), 1)
+        residuals.append(table - np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum())
+    starts, stops = residuals
+    shared = starts * stops
+    return bool(shared.sum() + _ERRORS * np.linalg.norm(shared) < _MANY * np.sum(starts**2))
 
 
 def _listed_in_turn(unit: Ints, start: Floats, stop: Floats, late: Bools, running: Bools) -> bool:

@@ -74,7 +74,7 @@ def read_lifetimes(
     entry = _read_entry(columns, time, negative)
     if entry is not None:
         at_entry = failed & same_age(entry, time) & (negative | (time != 0))
-        rounding = _rounding_at_entry(columns, at_entry, time[failed], rounding, fitted)
+        rounding = _rounding_at_entry(columns, at_entry, entry, time, failed, rounding, fitted)
     sample = replace(
         _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type),
         entry=entry,
@@ -200,7 +200,7 @@ def read_history(
     start = columns.ages("entry") if "entry" in columns else np.zeros(len(age))
     if "entry" in columns:
         at_entry = (counts > 0) & same_age(start, age) & (age != 0)
-        rounding = _rounding_at_entry(columns, at_entry, age[counts > 0], rounding, fitted)
+        rounding = _rounding_at_entry(columns, at_entry, start, age, counts > 0, rounding, fitted)
     age, closing, start = tie_ages(age, closing, start)
     last = _largest(codes, age)
     if ends_are_ages:
@@ -230,13 +230,21 @@ def _holds_ages(end: pd.Series) -> bool:
 
 
 def _rounding_at_entry(
-    columns: Columns, at_entry: Bools, failures: Floats, rounding: Rounding, fitted: Sample | None
+    columns: Columns,
+    at_entry: Bools,
+    entry: Floats,
+    time: Floats,
+    failed: Bools,
+    rounding: Rounding,
+    fitted: Sample | None,
 ) -> Rounding:
     """The rounding, given the rows that fail as they enter. Only ages rounded down can do that."""
     if not at_entry.any() or rounding == "down":
         return rounding
     if rounding != "auto" or not (
-        coarse_period(failures, len(failures)) or (fitted and fitted.rounding == "down")
+        coarse_period(time[failed], failed.sum())
+        or coarse_period(np.append(entry, time), len(time))
+        or (fitted and fitted.rounding == "down")
     ):
         remedy = 'move the entry earlier or, if ages are rounded down, pass $rounding="down"'
         columns.refuse(at_entry, "entry", "equals the age at failure", remedy)

@@ -230,3 +230,17 @@ def test_one_meeting_joins_rows_only_if_ages_are_unrounded(whole_days):
     rows.loc[0, ["start", "stop"]] = rows["stop"][1], 9
     rows[["start", "stop"]] = (rows[["start", "stop"]] * 3_650_000).round(0 if whole_days else 9)
     assert len(serving(rows, unit="batch")) == 59 + whole_days
+
+
+@pytest.mark.parametrize("gap", [0, 1])
+def test_entries_that_keep_pace_with_exits_are_separate_items(gap):
+    rng = np.random.default_rng(0)
+    ages = rng.geometric(0.3, 12000).clip(max=8)
+    start, stop = np.append(0 * ages, ages + gap), np.append(ages, 0 * ages + 12)
+    rows = pd.DataFrame({"start": start, "stop": stop, "failed": False, "machine": range(24000)})
+    rows["apart"] = rng.integers(0, 120, 24000)
+    rows["together"] = np.tile(rows["apart"][:12000], 2)
+    rows = rows.sample(frac=1, random_state=0)
+    assert serving(rows, unit="apart") == list(range(24000))
+    with pytest.raises(Refusal, match="separate items"):
+        serving(rows, unit="together")

@@ -36,7 +36,7 @@ def test_whole_periods_show_that_ages_were_rounded_down(rows, month):
 
 @pytest.mark.parametrize("rounding", ["auto", "up", "nearest", "none"])
 def test_other_failures_at_entry_are_refused(rows, rounding):
-    rows = rows[:12] if rounding == "auto" else rows
+    rows = rows[:4] if rounding == "auto" else rows
     rows = rows.assign(age=rows["age"].mask(rows.index == 0, rows["entry"]), failed=True)
     assert read(rows, rounding="down").n_failures == len(rows)
     with pytest.raises(Refusal, match=r'equals the age at failure.* rounding="down"'):
@@ -76,3 +76,11 @@ def test_the_product_limit_rule_takes_failures_at_entry(rows):
     fitted = CompoundFitter("exponential", "product-limit")
     estimates = fitted.fit("age", "failed", data=rows, entry="entry").estimates_["estimate"]
     assert estimates.between(0.03, 0.5).all()
+
+
+def test_running_items_show_the_period_where_failures_are_few(rows):
+    failed = pd.DataFrame({"entry": [0, 2, 1], "age": [7, 2, 10], "failed": True})
+    rows = pd.concat([failed, rows.assign(failed=False)], ignore_index=True)
+    assert read(rows).rounding == "down"
+    log = read_history("age", "failed", data=rows, unit=rows.index, entry="entry")
+    assert log.rounding == "down"
