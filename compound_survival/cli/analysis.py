@@ -19,7 +19,7 @@ from compound_survival.errors import Refusal
 from compound_survival.fitter import CompoundFitter
 from compound_survival.presentation.report import Outlook, look_ahead, render
 from compound_survival.presentation.report.times import read_span
-from compound_survival.presentation.summary import as_text, worst_units
+from compound_survival.presentation.summary import as_text, worst_groups, worst_units
 from compound_survival.results import Results
 
 
@@ -79,7 +79,7 @@ def _summary(results: Results, time_unit: str | None) -> str:
     facts = pd.concat([summary.facts, pd.Series({"time unit": time_unit}).dropna()])
     worst = worst_units(results)
     worst.index.names = [name or "row" for name in worst.index.names]
-    return as_text(replace(summary, facts=facts), worst)
+    return as_text(replace(summary, facts=facts), worst, worst_groups(results))
 
 
 def _family(options: Options) -> families.Family | None:

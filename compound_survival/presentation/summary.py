@@ -13,8 +13,8 @@ _SHOWN = 5
 
 
 def print_summary(results: Results) -> None:
-    """Print the facts, the findings, any coefficients and the worst units."""
-    print(as_text(results.diagnostics, worst_units(results)))
+    """Print the facts, the findings, any coefficients, and the worst units and groups."""
+    print(as_text(results.diagnostics, worst_units(results), worst_groups(results)))
 
 
 def worst_units(results: Results) -> pd.DataFrame:
@@ -22,6 +22,15 @@ def worst_units(results: Results) -> pd.DataFrame:
     table = results.estimates_
     pick = table.nlargest if results.family_.larger_is_worse else table.nsmallest
     return pick(_SHOWN, "estimate")
+
+
+def worst_groups(results: Results, most: int = _SHOWN) -> pd.DataFrame | None:
+    """The worst groups of each level, if the fit has groups."""
+    if (table := results.group_estimates_) is None:
+        return None
+    table = table.sort_values(table.columns[0], ascending=not results.family_.larger_is_worse)
+    levels = table.groupby(level="level", sort=False)
+    return pd.concat([groups.head(most) for _, groups in levels])
 
 
 def _shown(value: Any) -> str:
@@ -36,13 +45,14 @@ def _tables(summary: Diagnostics, worst: pd.DataFrame) -> Iterator[tuple[str, pd
     yield "Worst units", worst
 
 
-def as_text(summary: Diagnostics, worst: pd.DataFrame) -> str:
+def as_text(summary: Diagnostics, worst: pd.DataFrame, groups: pd.DataFrame | None) -> str:
     """The summary for a terminal."""
     width = max(map(len, summary.facts.index))
     parts = ["\n".join(f"{k:>{width}} = {_shown(v)}" for k, v in summary.facts.items())]
     parts += [textwrap.fill(finding, 88) for finding in summary.findings]
-    for title, table in _tables(summary, worst):
-        parts.append(f"{title}\n{table.to_string(float_format=_shown)}")
+    for title, table in [*_tables(summary, worst), ("Worst groups", groups)]:
+        if table is not None:
+            parts.append(f"{title}\n{table.to_string(float_format=_shown)}")
     return "\n\n".join(parts)
 
 

@@ -180,3 +180,8 @@ def test_a_refusal_opens_no_figure(grouped, call, cause):
     with pytest.raises(ValueError, match=cause):
         call(grouped)
     assert plt.get_fignums() == before
+
+
+def test_one_far_unit_leaves_the_others_on_the_scale():
+    fit = CompoundFitter(method="npmle").fit_counts([100] * 10, [1e-3] + [1e6] * 9)
+    assert fit.plot_estimates().get_xlim()[0] < fit.estimates_["estimate"].min()

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -163,3 +164,21 @@ def test_a_forecast_from_totals_needs_the_service_ahead():
     with pytest.raises(ValueError, match="pass exposure"):
         fitted.to_html(horizon=365)
     assert "at the pace given" in fitted.to_html(horizon=365, exposure=[900, 400, 2000])
+
+
+def test_the_report_and_the_summary_name_the_worst_groups(capsys):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"site": np.repeat(LABELS, 8), "length": rng.uniform(1, 9, 40)})
+    rows["breaks"] = rng.poisson(rows["length"] * np.where(rows["site"] == "007", 10, 2))
+    fit = CompoundFitter().fit_counts(
+        "breaks", data=rows, groups="site", formula="offset(log(length))"
+    )
+    page = Page(fit.to_html())
+    texts = [text for text in page.texts if text.strip()]
+    first = texts.index("site")
+    assert texts[first + 1 : first + 3] == ["007", str(rows["breaks"][16:24].sum())]
+    assert "script" not in page.tags
+    for words in ("log(length)) is zero", "effects of the unit's groups", "within their groups,"):
+        assert words in " ".join(texts)
+    fit.print_summary()
+    assert capsys.readouterr().out.split("Worst groups")[1].splitlines()[3].split()[1] == "007"

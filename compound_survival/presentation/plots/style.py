@@ -120,7 +120,8 @@ def fit_axis(
     values = values[np.isfinite(values) & ((values > 0) | (not logarithmic))]
     low, high = float(values.min()), float(values.max())
     if logarithmic:
-        low = max(low, high / 10**_DECADES)
+        # A far outlier must not push the bulk off the scale.
+        low = max(low, min(high / 10**_DECADES, float(np.median(values)) / 10))
         margin = (high / low) ** 0.05
         limits = low / margin, high * margin
     else:

@@ -17,6 +17,7 @@ from compound_survival.presentation.report.figures import fact, figure
 from compound_survival.presentation.report.outlook import Outlook
 from compound_survival.presentation.report.scale import Scale
 from compound_survival.presentation.report.times import describe_span
+from compound_survival.presentation.summary import worst_groups
 from compound_survival.results import Diagnostics, Results
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Report:
         return {
             "In short": [Points([*forecast, *self._worse_units(), *self._summary.findings])],
             "Ranking": self._ranking(),
+            "Groups": self._groups(),
             "Forecast": self._forecast(self.outlook) if self.outlook else [],
             "Does the model fit?": self._check(),
             "How the estimates are made": self._method(),
@@ -161,6 +163,10 @@ class Report:
             caption += f" Rates are averages from new to age {self._reference_age}, for all alike."
         if self._summary.coefficients is not None:
             caption += " They are for average covariates."
+        if (design := results.sample.design) is not None and design.offsets.any():
+            caption += f" They are where {' + '.join(design.means.index[design.offsets])} is zero."
+        if results.sample.levels:
+            caption += " They include the effects of the unit's groups."
         blocks: list[Block] = [Picture.of(draw, caption, 1.2 + 0.22 * shown)]
         blocks.append(self._rank_table(order[:shown], 1))
         if len(rest := order[shown:_FOLDED]):
@@ -194,6 +200,25 @@ class Report:
             columns.append((f"Expected, next {self.outlook.span}", rounded))
         header, cells = zip(*columns, strict=True)
         return Grid(list(header), list(map(list, zip(*cells, strict=True))), 2, folded)
+
+    def _groups(self) -> list[Block]:
+        if (table := worst_groups(self.results, _SHOWN)) is None:
+            return []
+        effect = "Relative risk" if "relative_risk" in table else "Effect"
+        rows = [
+            [
+                *map(unit_name, labels),
+                figure(events),
+                figure(value),
+                f"{figure(low)} to {figure(high)}",
+            ]
+            for labels, value, low, high, events, _ in table.itertuples()
+        ]
+        return [
+            f"Up to {_SHOWN} groups of each level, worst first. Each is set against a typical "
+            "group, with all else equal.",
+            Grid(["Level", "Group", "Failures", effect, f"{self._level} interval"], rows, 2),
+        ]
 
     def _forecast(self, outlook: Outlook) -> list[Block]:
         def draw(ax: "Axes") -> None:
@@ -253,7 +278,8 @@ class Report:
         ]
         if (atoms := results.prior_) is not None:
             atoms["estimate"] *= factor
-            blocks.append(Picture.of(spread, "How much the units really differ, as fitted.", 2.8))
+            within = " within their groups" if results.sample.levels else ""
+            blocks.append(Picture.of(spread, f"How much the units differ{within}, as fitted.", 2.8))
         if (effects := self._summary.coefficients) is not None:
             rows = [[str(term), *map(fact, row)] for term, row in effects.iterrows()]
             blocks.append(Grid(["Covariate", *map(str, effects.columns)], rows))
