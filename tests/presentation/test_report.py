@@ -178,7 +178,7 @@ def test_the_report_and_the_summary_name_the_worst_groups(capsys):
     first = texts.index("site")
     assert texts[first + 1 : first + 3] == ["007", str(rows["breaks"][16:24].sum())]
     assert "script" not in page.tags
-    for words in ("log(length)) is zero", "effects of the unit's groups", "within their groups,"):
+    for words in ("log(length)) as 0", "effects of the unit's groups", "within their groups,"):
         assert words in " ".join(texts)
     fit.print_summary()
     assert capsys.readouterr().out.split("Worst groups")[1].splitlines()[3].split()[1] == "007"

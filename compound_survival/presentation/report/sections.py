@@ -162,11 +162,11 @@ class Report:
         if self._reference_age:
             caption += f" Rates are averages from new to age {self._reference_age}, for all alike."
         if self._summary.coefficients is not None:
-            caption += " They are for average covariates."
+            caption += " Estimates are for average covariates."
         if (design := results.sample.design) is not None and design.offsets.any():
-            caption += f" They are where {' + '.join(design.means.index[design.offsets])} is zero."
+            caption += f" Estimates take {' + '.join(design.means.index[design.offsets])} as 0."
         if results.sample.levels:
-            caption += " They include the effects of the unit's groups."
+            caption += " An estimate includes the effects of the unit's groups."
         blocks: list[Block] = [Picture.of(draw, caption, 1.2 + 0.22 * shown)]
         blocks.append(self._rank_table(order[:shown], 1))
         if len(rest := order[shown:_FOLDED]):
