@@ -109,7 +109,21 @@ def test_doubt_grows_with_the_distance_past_the_data():
     doubt = np.log(rows["upper"] / rows["lower"]).to_numpy()
     assert (doubt[1:] > 1.3 * doubt[:-1]).all()
     assert doubt[0] < 0.7
+    assert 3 < doubt[2] < 7
     assert rows["beyond_data"].tolist() == [False, True, True, True]
+
+
+def test_wear_out_that_has_only_begun_carries_on():
+    fleet = batches(0, HAZARDS["bathtub"], 8000, youngest=0.8)
+    assert forecast(fleet.fit(), 0.2)["expected"] == pytest.approx(fleet.due(0.2).sum(), rel=0.17)
+
+
+@pytest.mark.parametrize(("shape", "least", "most"), [(3, 5, 60), (0.4, 0.28, 0.7)])
+def test_a_power_law_partly_fades_far_past_the_data(shape, least, most):
+    """At ten times the oldest age, the power laws would give factors of 100 and 0.25."""
+    fit = batches(5, lambda t: 0.4 * t**shape, 8000).fit()
+    near, far = (forecast(fit, 1e-3, items=cohort(age))["expected"] for age in (1.0, 10.0))
+    assert least < far / near < most
 
 
 def test_early_failures_do_not_make_the_hazard_fall_for_ever():

@@ -110,6 +110,13 @@ def test_thousands_of_units_have_curves_too():
     assert fit.summary[CURVES_DIFFER] > 0.99
 
 
+def test_many_small_units_show_their_slopes_together():
+    rng, unit = np.random.default_rng(2), np.arange(24_000) % 2000
+    shape = rng.lognormal(0.2, 0.5, 2000)[unit]
+    fleet = Fleet(rng, lambda t: t**shape, rng.uniform(0.7, 1, 24_000), unit=unit)
+    assert fleet.fit().summary[CURVES_DIFFER] > 0.99
+
+
 def test_a_young_unit_is_beyond_its_own_data_and_borrows_no_others_wear_out():
     rng, unit = np.random.default_rng(3), np.arange(12_000) % 4
     shape, oldest = np.array([4, 1, 1, 1])[unit], np.array([1, 1, 1, 0.3])[unit]
