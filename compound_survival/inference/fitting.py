@@ -149,7 +149,7 @@ def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[La
         terms = Terms.of(sample, model.family, discount=dispersion.discount(means))
         fit = _fit(model, terms, fit, pooled=False, penalised=True)
 
-    exposure, weights = terms.exposure, terms.weights * (terms.exposure > 0)
+    exposure, weights = terms.row_exposure, terms.weights * (terms.row_exposure > 0)
     logs = np.log(np.maximum(exposure, 1e-300))
     if sample.by_unit(sample.events).max() <= 1 or np.ptp(logs[weights > 0]) < _SLIGHT:
         return fit, dispersion

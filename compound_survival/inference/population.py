@@ -197,7 +197,6 @@ class Population:
             replace(marginals, cumulative=np.cumsum(own, axis=1), low=low, high=high, error=error)
             for own in tables
         ]
-        rows = np.maximum(terms.total(np.ones(len(terms.time)) / terms.discount), 1.0)
         return Posterior(
             self.scenarios,
             marginals,
@@ -211,7 +210,7 @@ class Population:
             records.own_curve,
             never,
             *self.dispersion,
-            terms.exposure / rows if self.dispersion.rows else None,
+            terms.row_exposure if self.dispersion.rows else None,
         )
 
     def own_effects(self, likelihood: Likelihood) -> Floats:

@@ -142,9 +142,10 @@ class Terms:
         return np.arange(len(self.time)) if self.owner is None else self.owner
 
     @cached_property
-    def exposure(self) -> Floats:
-        """Each owner's time at risk, at no discount."""
-        return self.total(self.time / self.discount)
+    def row_exposure(self) -> Floats:
+        """The mean exposure of each owner's rows of totals."""
+        rows = self.total(np.ones(len(self.time)) / self.discount)
+        return self.total(self.time / self.discount) / np.maximum(rows, 1.0)
 
     def total(self, values: Floats) -> Floats:
         """Sum a quantity over each owner's terms, with their copies."""

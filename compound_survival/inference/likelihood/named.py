@@ -20,7 +20,7 @@ class NamedLikelihood(HazardLikelihood):
         super().__init__(model, terms)
         log_exposure = None
         if model.has("exposure slope"):
-            exposure = terms.exposure
+            exposure = terms.row_exposure
             log_exposure = np.where(exposure > 0, log(exposure) - model.mean_log_exposure, 0.0)
         rows = terms.covariates, terms.stratum, terms.groups
         records = Records(len(terms.time), terms.owner, terms.weights, *rows, None, log_exposure)
