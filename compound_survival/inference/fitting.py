@@ -1,6 +1,6 @@
 """Choose the model that a sample supports, and fit what its units share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -122,6 +122,10 @@ def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None
     codes = np.full(sample.n_units, -1)
     codes[units] = np.arange(len(units))
     knots = min(np.sqrt(failures.max()) / 2, 10, tuning.CURVE_PARAMETERS / len(units) - 4)
+    if sample.recurrent:
+        last = np.zeros(sample.n_units)
+        np.maximum.at(last, sample.unit_codes, sample.time * (sample.weights > 0))
+        model = replace(model, last_ages=last[units])
     return codes, model.with_curves("unit", len(units), int(knots) if knots >= 2 else 0)
 
 
@@ -151,7 +155,9 @@ def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[La
 
     exposure, weights = terms.row_exposure, terms.weights * (terms.row_exposure > 0)
     logs = np.log(np.maximum(exposure, 1e-300))
-    if sample.by_unit(sample.events).max() <= 1 or np.ptp(logs[weights > 0]) < _SLIGHT:
+    # Several rows are periods, and how many a unit has had says more of the calendar than of it.
+    several = sample.unit is not None and sample.by_unit(1.0).max() > 1
+    if several or sample.events.max() <= 1 or np.ptp(logs[weights > 0]) < _SLIGHT:
         return fit, dispersion
     sloped = model.with_exposure_slope(float(np.average(logs, weights=weights)))
     found = _fit(sloped, terms, fit, pooled=False, penalised=True)

@@ -9,6 +9,7 @@ from compound_survival.model import hyperpriors
 from compound_survival.model.model import PROCESSES
 
 _COLUMNS = 40  # More than the processes have wholly past the data.
+_RUN = 32  # A large forecast takes only the first scenarios, so each such run is balanced.
 _LONGEST_STRETCH = 20.0
 
 
@@ -21,7 +22,9 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     assert model.curve is not None
     first = model.log_increments(common)[:, :1]
     # What lies wholly past the data costs no pass over them, so every scenario has its own.
-    noise = iter(np.vstack([np.zeros(_COLUMNS), normal_scores(len(common) - 1, _COLUMNS, 1989)]).T)
+    runs = [normal_scores(_RUN, _COLUMNS, seed) for seed in range(len(common) // _RUN)]
+    shocks, *columns = np.vstack([np.zeros(_COLUMNS), *runs]).T
+    noise = iter(columns)
     for name, amplitude in zip(PROCESSES, amplitudes.T, strict=True):
         process = model.blocks[name].process
         assert process is not None
@@ -36,12 +39,16 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     logs += first - logs[:, :1]
 
     shock = hyperpriors.CALENDAR_SHOCK * roughness**2 / (roughness**2 + hyperpriors.SHOCK_ONSET**2)
-    logs += (shock * next(noise))[:, None]
+    logs += (shock * shocks)[:, None]
     # Doubt is no reason to expect more failures, so its log-normal factor has a mean of 1.
     ahead, length = np.maximum(model.curve.log_ages, 0.0), hyperpriors.BEND_LENGTH
     variances = np.outer(roughness**2, ahead) + shock[:, None] ** 2
     variances += np.outer(2 * (bending * length) ** 2, ahead / length + np.expm1(-ahead / length))
     logs[1:] -= variances[1:] / 2
+    # Far ahead, one scenario that keeps its power law would make the whole mean.
+    past = slice(model.curve.n_seen, None)
+    ceiling = np.quantile(logs[:, past], hyperpriors.HIGHEST_FUTURE, axis=0) + np.log(2)
+    logs[:, past] = np.minimum(logs[:, past], ceiling)
     return np.maximum(logs, -600.0)
 
 

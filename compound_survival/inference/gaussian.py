@@ -81,7 +81,7 @@ class Gaussian:
 def _factorise(information: sparse.csc_array, diagonal: Floats) -> Any:
     """Factors of the sum, damped as by Levenberg until it is positive definite."""
     damping = np.abs(information).sum(axis=0)
-    for share in (0.0, 0.01, 0.1, 0.3, 1.0):
+    for share in (0.0, 0.01, 0.1, 0.3, 1.1):
         matrix = sparse.csc_array(information + sparse.diags_array(diagonal + share * damping))
         factors = splu(
             matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}

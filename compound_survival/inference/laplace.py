@@ -28,6 +28,7 @@ _INNER_STEPS, _SETTLING = 4, 0.1
 _LEARNING_STEPS = 25  # After so many, the prior stands still, so that the search must end.
 _UNITS_A_PARAMETER = 200
 _LONGEST_LEVEL_STEP = 3.0
+_FARTHEST_SHAPE = 4.0  # Of a stratum from the rest, in logs. Tiny strata run on until they overflow.
 _GROWTH = 2.5  # Of a standard deviation in one step, since a quadratic holds only near its point.
 
 
@@ -276,12 +277,12 @@ def _line_search(
         with np.errstate(all="ignore"):
             point = x + length * step
             gain = likelihood.value(point) + prior.expand(point)[0] - value
-        return gain if np.isfinite(gain) else -np.inf
+        apart = np.abs(point[model["stratum shapes"]]).max(initial=0.0)
+        return gain if np.isfinite(gain) and apart < _FARTHEST_SHAPE else -np.inf
 
     # Selection by entry can leave the level all but free.
-    longest = min(
-        longest, _LONGEST_LEVEL_STEP * model.scale / (abs(step[model.index("level")]) + 1e-300)
-    )
+    levels = np.abs(np.append(step[model["level"]], step[model["strata"]]))
+    longest = min(longest, _LONGEST_LEVEL_STEP * model.scale / (levels.max() + 1e-300))
     length = min(1.0, longest)
     if not expected > 1e-9 + 1e-13 * abs(value):  # Rounding error would decide.
         return x + length * step, expected

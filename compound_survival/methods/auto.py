@@ -18,7 +18,7 @@ from compound_survival.sample import Sample
 
 DIFFER, WEIBULL = "probability that units differ", "probability of a Weibull"
 CURVES_DIFFER = "probability that units age differently"
-_SECOND_MODE = 0.1  # Where a Weibull is likelier than this, the two modes are one.
+_SECOND_MODE = 0.4  # Where a Weibull is likelier than this, the two modes are one.
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,9 @@ class Auto(BayesMethod):
             )
             fits = [own.population.log_likelihood(own.likelihood, 2) for own in (straight, rule)]
             odds = fits[0] - hyperpriors.MIXTURE_COST - fits[1] - laplace.log_occam_factor()
-            if (
-                chance := float(special.expit(odds + special.logit(hyperpriors.EXACT_WEIBULL)))
-            ) > 0.5:
-                return replace(straight, facts=straight.facts | {WEIBULL: chance})
+            if odds + special.logit(hyperpriors.EXACT_WEIBULL) > 0:
+                facts = straight.facts | {WEIBULL: float(special.expit(odds))}
+                return replace(straight, facts=facts)
         return rule
 
 
@@ -69,7 +68,9 @@ def _average(sample: Sample, family: Family, shared: SharedFit, limits: Limits) 
     facts: dict[str, float | str] = {DIFFER: average.units_differ}
     facts["likeliest kind of prior"] = max(chances, key=chances.__getitem__)
     if laplace.model.curve is not None:
-        facts[WEIBULL] = errors.weibull
+        # As for the others, from even odds: the prior's would read as a verdict of the data.
+        odds = special.logit(errors.weibull) - special.logit(hyperpriors.EXACT_WEIBULL)
+        facts[WEIBULL] = float(special.expit(odds))
     if laplace.model.has("unit slopes"):
         facts[CURVES_DIFFER] = laplace.chance_of_effects("unit")
     return BayesRule.of(sample, family, shared, population, errors.deviations, facts)

@@ -59,6 +59,8 @@ MIXTURE_COST = 1.5
 RISE_PERSISTENCE, FALL_PERSISTENCE = 0.05, 1.5
 """Past the data, a power law fades out over this much log age, divided by the wandering seen. In
 real fleets a rising hazard soon levels off, and a falling one goes on falling."""
+HIGHEST_FUTURE = 0.975
+"""Past the data, no scenario's hazard is over twice this quantile of them all."""
 ORDINARY_EFFECTS = 2.0
 """It lasts e times as long for each unit of log hazard by which the covariates span more than this.
 In an accelerated test, items in use are past the oldest age by the clock, but not by their wear."""
@@ -68,6 +70,8 @@ age. This is that factor's largest standard deviation, and the roughness at whic
 UNIT_SLOPES = Amplitude(0.15, chance_of_zero=0.2)
 UNIT_ROUGHNESS = Amplitude(0.3, chance_of_zero=0.2)
 """Of each unit's own slope and Brownian motion."""
+UNIT_RISE = 0.5
+"""The most that a machine's own log rate rises past its record, or a burst of repairs runs away."""
 STRATUM_SLOPES = Amplitude(0.7)
 """Users give strata because they expect their curves to differ."""
 STRAY_GAP, STRAY_ITEMS = 2.0, 3

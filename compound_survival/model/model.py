@@ -84,6 +84,8 @@ class Model:
         Each stratum's share of the rows.
     mean_log_exposure
         Of the units, where a unit's rate may be related to its exposure.
+    last_ages
+        For a repair log, the end of the record of each unit that has a curve of its own.
     """
 
     family: Family
@@ -94,6 +96,7 @@ class Model:
     shares: Floats
     curve: Curve | None = None
     mean_log_exposure: float = 0.0
+    last_ages: Floats | None = None
 
     @classmethod
     def of(cls, sample: Sample, family: Family) -> Self:
@@ -135,14 +138,8 @@ class Model:
         """The model in which some strata or units each have a partly pooled curve."""
         assert self.curve is not None
         slopes = hyperpriors.UNIT_SLOPES if by == "unit" else hyperpriors.STRATUM_SLOPES
-        blocks = {
-            f"{by} slopes": Block.of(
-                self.curve.trend(power_law=by == "stratum"),
-                slopes,
-                by,
-                count,
-            )
-        }
+        trend = self.curve.trend(power_law=by == "stratum")
+        blocks = {f"{by} slopes": Block.of(trend, slopes, by, count)}
         if knots:
             brownian = self.curve.brownian(knots, detrend=False)
             blocks[f"{by} roughness"] = Block.of(brownian, hyperpriors.UNIT_ROUGHNESS, by, count)

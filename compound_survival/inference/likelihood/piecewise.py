@@ -88,7 +88,7 @@ class PiecewiseLikelihood(HazardLikelihood):
             table[rows] = self._exposure[rows] * own * rates[rows, None]
         parts, totals = self._parts(increments)
         shares, places = parts / totals[self._set], (self.record[self._set], self._cell)
-        observed = sparse.coo_array((slopes[self._set] * shares, places), table.shape)
+        observed = sparse.csr_array((slopes[self._set] * shares, places), table.shape)
         gradient = self.predictor.gradient(observed, basis) - self.predictor.gradient(table, basis)
         if self.censored.any():
             np.add.at(table, places, bends[self._set] * shares)

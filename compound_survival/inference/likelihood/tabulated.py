@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import optimize, sparse
 
 from compound_survival.arrays import (
+    TINY,
     OFF_EDGE,
     Floats,
     Ints,
@@ -243,7 +244,7 @@ class TabulatedLikelihood(Likelihood):
         moves = moves[terms.stratum if model.has("stratum shapes") else 0]
         copies = np.abs(terms.copies)[:, None] + 1e-12
         moves = (moves + model.effects(errors, terms, offsets=False)) * copies
-        return records.total(moves) / records.total(copies)
+        return records.total(moves) / np.maximum(records.total(copies), TINY)
 
 
 def _are_many(ages: Floats) -> bool:
