@@ -21,7 +21,7 @@ Kind: TypeAlias = Literal["pooled", "frailty", "regularised", "full"]
 own curves, counts that vary beyond the Poisson, and rates that are related to exposure."""
 
 _SLIGHT = 0.02  # A dispersion or a slope that matters less than this is left out, to save time.
-_CLEAR_SCORE, _LEAST_VARIANCE = 2.5, 0.55  # Counts are too regular for the Poisson by either test.
+_LEAST_VARIANCE = 0.55  # Counts that vary by less than this share of a Poisson's are too regular.
 _STEEPEST_EXPOSURE_SLOPE = -1.5  # Below −1, more exposure would bring fewer failures.
 
 
@@ -122,11 +122,21 @@ def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None
     codes = np.full(sample.n_units, -1)
     codes[units] = np.arange(len(units))
     knots = min(np.sqrt(failures.max()) / 2, 10, tuning.CURVE_PARAMETERS / len(units) - 4)
+    model = replace(model, windows=_windows(sample, model.curve)[:, units])
+    return codes, model.with_curves("unit", len(units), int(knots) if knots >= 2 else 0)
+
+
+def _windows(sample: Sample, curve: Curve | None) -> Ints:
+    """`Model.windows`, for every unit."""
+    assert curve is not None
+    first, last = np.zeros(sample.n_units), np.full(sample.n_units, np.inf)
+    if sample.entry is not None:
+        first += np.inf
+        np.minimum.at(first, sample.unit_codes, sample.entry * (1 + 1e-6))
     if sample.recurrent:
         last = np.zeros(sample.n_units)
-        np.maximum.at(last, sample.unit_codes, sample.time * (sample.weights > 0))
-        model = replace(model, last_ages=last[units])
-    return codes, model.with_curves("unit", len(units), int(knots) if knots >= 2 else 0)
+        np.maximum.at(last, sample.unit_codes, sample.time)
+    return np.searchsorted(curve.edges[1:-1], [first, last])
 
 
 def _curve_variance(fit: Laplace) -> float:
@@ -165,9 +175,7 @@ def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[La
     # Where failures end the exposure, as of a test to failure, the two are related whatever the
     # rates are. The counts then vary less than a Poisson's about the trend.
     expected, counts = likelihood.information(found.mode), likelihood.failures
-    squares = weights @ (counts - expected) ** 2
-    excess = (squares - weights @ counts) / np.sqrt(2 * weights @ expected**2)
-    regular = excess < -_CLEAR_SCORE or squares < _LEAST_VARIANCE * (weights @ counts)
+    regular = weights @ (counts - expected) ** 2 < _LEAST_VARIANCE * (weights @ counts)
     stopped = regular or slope < _STEEPEST_EXPOSURE_SLOPE
     return (fit if stopped or abs(slope) < _SLIGHT else found), dispersion
 

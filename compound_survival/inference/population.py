@@ -241,7 +241,8 @@ class Population:
         if own is not None and model.curve is not None:
             shares = model.curve.before_reference[model.curve.before_reference > 0]
             fleet = np.exp(model.log_increments(draws)[:, : len(shares)]) * shares
-            factors = np.exp(model.departures(draws, by, own[own >= 0], len(shares)))
+            curves = model.own_curves if by == "unit" else partial(model.departures, by=by)
+            factors = np.exp(curves(draws, codes=own[own >= 0], cells=len(shares)))
             total[own >= 0] += np.log((factors @ fleet[..., None])[..., 0].T / fleet.sum(axis=1))
         return total
 

@@ -84,8 +84,9 @@ class Model:
         Each stratum's share of the rows.
     mean_log_exposure
         Of the units, where a unit's rate may be related to its exposure.
-    last_ages
-        For a repair log, the end of the record of each unit that has a curve of its own.
+    windows
+        The first and last cell in which each unit with a curve of its own was seen. The last
+        matters only for a repair log, and is otherwise past all the cells.
     """
 
     family: Family
@@ -96,7 +97,7 @@ class Model:
     shares: Floats
     curve: Curve | None = None
     mean_log_exposure: float = 0.0
-    last_ages: Floats | None = None
+    windows: Ints | None = None
 
     @classmethod
     def of(cls, sample: Sample, family: Family) -> Self:
@@ -279,6 +280,17 @@ class Model:
                 own = own[..., codes, :] * (codes >= 0)[:, None]
                 total = total + np.tensordot(own, block.process.basis[:cells], (-1, 1))
         return total
+
+    def own_curves(self, x: Floats, codes: Ints, cells: int | None = None) -> Floats:
+        """Units' departures, held level before their windows, and with a limited rise after."""
+        if self.windows is None:
+            return np.zeros(1)
+        (first, last), most = self.windows[:, codes, None], hyperpriors.UNIT_RISE
+        logs, unit = self.departures(x, "unit", codes), np.arange(len(codes))[:, None]
+        cell = np.arange(logs.shape[-1])[:cells]
+        held = logs[..., unit, np.clip(cell, first, last)]
+        change = np.where(cell > last, logs[..., :cells] - held, 0.0)
+        return np.asarray(held + np.minimum(change, most * np.tanh(change / most)))
 
 
 def codes_of(rows: Rows, block: Block) -> Ints:

@@ -7,7 +7,6 @@ import numpy as np
 
 from compound_survival.arrays import Floats, Ints, by_code
 from compound_survival.families import HazardFamily
-from compound_survival.model import hyperpriors
 from compound_survival.model.curve import Curve
 from compound_survival.model.model import Model, Rows, codes_of
 
@@ -62,21 +61,10 @@ class Scenarios:
         if model.curve is None or self.log_increments is None:
             return _Named.of(model, model.log_shapes(x)[:, strata])
         logs = self.log_increments[some, None] + model.departures(x, "stratum", strata)
-        logs = logs + self._own_curves(x, own_curves)
+        logs = logs + model.own_curves(x, own_curves)
         totals = np.zeros((count + 1, len(strata), logs.shape[-1] + 1))
         totals[..., 1:] = np.exp(np.minimum(logs, 600.0, out=logs), out=logs).cumsum(axis=-1)
         return _Piecewise(model.curve, totals)
-
-    def _own_curves(self, x: Floats, codes: Ints) -> Floats:
-        """What units' own curves add to the log hazard. Past a repair log, a rise levels off."""
-        model, most = self.model, hyperpriors.UNIT_RISE
-        logs = model.departures(x, "unit", codes)
-        if model.curve is None or model.last_ages is None:
-            return logs
-        last = model.curve.locate(model.last_ages[codes])[0]
-        rise = np.maximum(logs - logs[:, np.arange(len(codes)), last, None], 0.0)
-        rise *= np.arange(logs.shape[-1]) > last[:, None]
-        return np.asarray(logs - rise + most * np.tanh(rise / most))
 
 
 class Baselines(ABC):
