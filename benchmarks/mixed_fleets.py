@@ -5,7 +5,6 @@ Run ``python -m benchmarks.mixed_fleets --help`` from the repository's root.
 
 import argparse
 import sys
-from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 
@@ -149,8 +148,8 @@ class Fleet:
         hazard = self._hazard(self.end + horizon / self.oldest) - self._hazard(self.end)
         return -np.expm1(-hazard[self.seen]) * ~self.table["failed"].to_numpy()
 
-    def fit(self, family: str | None = None, without: Collection[str] = ()) -> CompoundFitter:
-        """Fit with only the arguments that describe the data, less any named in `without`."""
+    def fit(self, family: str | None = None) -> CompoundFitter:
+        """Fit with only the arguments that describe the data."""
         traits, table = self.traits, self.table
         terms = [term for name, term in [("load", "load"), ("make", "C(make)")] if name in table]
         # Only a failure at age zero shows that ages were rounded down.
@@ -162,7 +161,7 @@ class Fleet:
             "groups": GROUPS[traits.groups],
             "rounding": hidden and "down",
         }
-        given = {name: value for name, value in arguments.items() if value and name not in without}
+        given = {name: value for name, value in arguments.items() if value}
         return CompoundFitter(family).fit("age", "failed", data=table, **given)
 
     def _hazard(self, age: np.ndarray) -> np.ndarray:
@@ -270,14 +269,14 @@ def disagreement(fit: CompoundFitter, horizon: float) -> float:
     return np.ptp(totals) / totals[0]
 
 
-def score(fleet: Fleet, rng: np.random.Generator, without: Collection[str]) -> dict:
+def score(fleet: Fleet, rng: np.random.Generator) -> dict:
     """One forecast against the truth. A refusal counts as a miss."""
     chances = fleet.chances(fleet.horizon)
     came = pd.Series(rng.random(len(chances)) < chances).groupby(fleet.table["unit"]).sum()
     row = {"failures": fleet.table["failed"].sum(), "due": chances.sum(), "came": came.sum()}
     batches = fleet.traits.design == "batches"
     try:
-        fit = fleet.fit(without=without)
+        fit = fleet.fit()
         expected, lower, upper = fit.forecast(fleet.horizon).iloc[0][["expected", "lower", "upper"]]
         masses = count_distribution(chances)
         row |= {"expected": expected, "lower": lower, "upper": upper}
@@ -309,12 +308,12 @@ def summarise(scores: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def mixed(seed: int, numbers: range, without: Collection[str], csv: str | None) -> None:
+def mixed(seed: int, numbers: range, csv: str | None) -> None:
     rows, optional = [], ["units covered", "far off", "disagreement", "refusal"]
     for number in numbers:
         print(f"Fleet {number}", file=sys.stderr)
         fleet = draw(seed, number)
-        row = score(fleet, np.random.default_rng([seed, number, 1]), without)
+        row = score(fleet, np.random.default_rng([seed, number, 1]))
         rows.append(
             {"fleet": number} | asdict(fleet.traits) | dict.fromkeys(optional, np.nan) | row
         )
@@ -386,15 +385,12 @@ def main() -> None:
     parser.add_argument("--fleets", type=int, default=240, help="how many to draw")
     parser.add_argument("--first", type=int, default=0, help="the number of the first fleet")
     parser.add_argument("--csv", help="a file for the results of each fleet, or each setting")
-    parser.add_argument(
-        "--without", nargs="+", choices=["groups", "rounding"], default=[], help="omit from the fit"
-    )
     parser.add_argument("--weibull", action="store_true", help="only fleets that follow a Weibull")
     parser.add_argument("--samples", type=int, default=5, help="fleets in each Weibull setting")
     args = parser.parse_args()
     if args.weibull:
         return weibull(args.seed, args.samples, args.csv)
-    mixed(args.seed, range(args.first, args.first + args.fleets), args.without, args.csv)
+    mixed(args.seed, range(args.first, args.first + args.fleets), args.csv)
 
 
 if __name__ == "__main__":

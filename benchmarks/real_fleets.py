@@ -8,7 +8,7 @@ Run ``python -m benchmarks.real_fleets --help`` from the repository's root.
 
 import argparse
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -99,13 +99,13 @@ def fit_default(fleet: Fleet) -> CompoundFitter:
     return CompoundFitter().fit("age", "failures", unit=unit, weights="count", **given)
 
 
-def ours(fit: CompoundFitter, cut: Cut, one_unit: bool, by_unit: bool):
-    """The fleet's forecast, and the units' if they are wanted."""
-    total, units = fit.backtest(cut.horizon, **cut.arguments), None
+def ours(fit: CompoundFitter, cut: Cut, one_unit: bool):
+    """The fleet's forecast and the units'."""
+    total = fit.backtest(cut.horizon, **cut.arguments)
     counts = [(total["observed"].iloc[0], cut.observed.sum())]
-    if by_unit and one_unit:
+    if one_unit:
         units = total.set_axis(cut.observed.index)
-    elif by_unit:
+    else:
         units = fit.backtest(cut.horizon, by="unit", **cut.arguments).droplevel(1)
         counts.append((units["observed"].reindex(cut.observed.index), cut.observed))
     for counted, for_rivals in counts:
@@ -191,7 +191,7 @@ def plug_in(cut: Cut, shape, rate):
     return pd.Series(forecast(expected.sum())), pd.DataFrame(forecast(expected))
 
 
-def score(total: pd.Series, units: pd.DataFrame | None, observed: pd.Series) -> dict[str, float]:
+def score(total: pd.Series, units: pd.DataFrame, observed: pd.Series) -> dict[str, float]:
     def losses(forecast, came):
         expected, lower, upper = (np.asarray(forecast[name], float) for name in FORECAST)
         deviance = 2 * special.kl_div(came, expected + LEAST_EXPECTED)
@@ -199,21 +199,19 @@ def score(total: pd.Series, units: pd.DataFrame | None, observed: pd.Series) -> 
         return interval_loss(lower, upper, came).sum(), deviance.sum(), 100 * covered.mean()
 
     fleet = losses(total, observed.sum())
-    unit = [np.nan] * 3 if units is None else losses(units.loc[observed.index], observed.to_numpy())
+    unit = losses(units.loc[observed.index], observed.to_numpy())
     scores = dict(zip(LOSSES + COVERAGES, np.transpose([fleet, unit]).ravel(), strict=True))
     return {"observed": observed.sum(), **total[FORECAST]} | scores
 
 
-def backtests(fleets: dict[str, Fleet], without: Collection[str]) -> pd.DataFrame:
+def backtests(fleets: dict[str, Fleet]) -> pd.DataFrame:
     """A row for each rule, fleet and cut."""
     rows = {}
     for name, fleet in fleets.items():
         print(name, file=sys.stderr)
         fit, one_unit = fit_default(fleet), fleet.rows["unit"].nunique() == 1
         for label, cut in cuts(fleet):
-            if "row-cuts" in without and np.ndim(cut.arguments.get("cut_age")):
-                continue
-            forecasts = {"default": ours(fit, cut, one_unit, "units" not in without)}
+            forecasts = {"default": ours(fit, cut, one_unit)}
             forecasts |= {rule: plug_in(cut, *rival(cut)) for rule, rival in RIVALS.items()}
             rows |= {(rule, name, label): score(*f, cut.observed) for rule, f in forecasts.items()}
     return pd.DataFrame(rows).T.astype(float).rename_axis(["rule", "fleet", "cut"])
@@ -266,13 +264,6 @@ def main() -> None:
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--others", action="store_true", help="fleets that are never tuned on")
     kind.add_argument("--totals", action="store_true", help="totals with several rows a unit")
-    parser.add_argument(
-        "--without",
-        nargs="+",
-        choices=["units", "row-cuts"],
-        default=[],
-        help="skip backtests by unit, or those that give each row its own cut_age",
-    )
     parser.add_argument("--csv", help="a file for every forecast and its losses")
     args = parser.parse_args()
     load = real_data.other_fleets if args.others else real_data.main_fleets
@@ -280,7 +271,7 @@ def main() -> None:
     if set(args.fleets) - set(known):
         parser.error(f"the fleets are {', '.join(known)}")
     chosen = {name: known[name] for name in args.fleets or known}
-    scores = next_periods(chosen) if args.totals else backtests(chosen, args.without)
+    scores = next_periods(chosen) if args.totals else backtests(chosen)
     if args.csv:
         scores.to_csv(args.csv)
     (report_totals if args.totals else report)(scores)

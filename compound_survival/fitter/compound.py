@@ -287,7 +287,9 @@ class CompoundFitter:
         # Showing a sequence must not start its fit to all the rows.
         if (results := self._results) is None or results.is_sequence:
             return None
-        return text.as_html(results.diagnostics, text.worst_units(results))
+        return text.as_html(
+            results.diagnostics, text.worst_units(results), text.worst_groups(results)
+        )
 
 
 _ROW_ARGUMENTS = [

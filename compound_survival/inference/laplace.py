@@ -28,7 +28,7 @@ _INNER_STEPS, _SETTLING = 4, 0.1
 _LEARNING_STEPS = 25  # After so many, the prior stands still, so that the search must end.
 _UNITS_A_PARAMETER = 200
 _LONGEST_LEVEL_STEP = 3.0
-_FARTHEST_SHAPE = 4.0  # Of a stratum from the rest, in logs. Tiny strata run on until they overflow.
+_FARTHEST_SHAPE = 4.0  # Of a stratum from the rest, in logs. A tiny one runs on until it overflows.
 _GROWTH = 2.5  # Of a standard deviation in one step, since a quadratic holds only near its point.
 
 

@@ -1,6 +1,7 @@
 """What a fit has learnt of the population, and the posterior that it gives any units."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np

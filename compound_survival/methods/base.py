@@ -93,7 +93,9 @@ class Method(ABC):
 
     def require_units(self, sample: Sample, fewest: int) -> None:
         """Refuse too few units."""
-        if (count := max(sample.unit_weights.sum(), np.count_nonzero(sample.unit_weights))) < fewest:
+        if (
+            count := max(sample.unit_weights.sum(), np.count_nonzero(sample.unit_weights))
+        ) < fewest:
             raise Refusal(
                 f'The "{self.name}" method needs at least {fewest} units to borrow strength, and '
                 f"there are {count:g}",

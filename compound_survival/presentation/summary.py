@@ -2,7 +2,6 @@
 
 import html
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -39,10 +38,11 @@ def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _tables(summary: Diagnostics, worst: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    if summary.coefficients is not None:
-        yield "Coefficients", summary.coefficients
-    yield "Worst units", worst
+def _tables(
+    summary: Diagnostics, worst: pd.DataFrame, groups: pd.DataFrame | None
+) -> dict[str, pd.DataFrame]:
+    tables = {"Coefficients": summary.coefficients, "Worst units": worst, "Worst groups": groups}
+    return {title: table for title, table in tables.items() if table is not None}
 
 
 def as_text(summary: Diagnostics, worst: pd.DataFrame, groups: pd.DataFrame | None) -> str:
@@ -50,16 +50,15 @@ def as_text(summary: Diagnostics, worst: pd.DataFrame, groups: pd.DataFrame | No
     width = max(map(len, summary.facts.index))
     parts = ["\n".join(f"{k:>{width}} = {_shown(v)}" for k, v in summary.facts.items())]
     parts += [textwrap.fill(finding, 88) for finding in summary.findings]
-    for title, table in [*_tables(summary, worst), ("Worst groups", groups)]:
-        if table is not None:
-            parts.append(f"{title}\n{table.to_string(float_format=_shown)}")
+    for title, table in _tables(summary, worst, groups).items():
+        parts.append(f"{title}\n{table.to_string(float_format=_shown)}")
     return "\n\n".join(parts)
 
 
-def as_html(summary: Diagnostics, worst: pd.DataFrame) -> str:
+def as_html(summary: Diagnostics, worst: pd.DataFrame, groups: pd.DataFrame | None) -> str:
     """The summary for a notebook. The classes keep its maths renderer off users' labels."""
     parts = [f"<p>{html.escape(finding)}</p>" for finding in summary.findings]
     parts.append(summary.facts.map(_shown).to_frame().to_html(header=False))
-    for title, table in _tables(summary, worst):
+    for title, table in _tables(summary, worst, groups).items():
         parts.append(f"<p><b>{title}</b></p>{table.to_html(float_format=_shown)}")
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import optimize, sparse
 
 from compound_survival.arrays import (
-    TINY,
     OFF_EDGE,
+    TINY,
     Floats,
     Ints,
     by_code,
