@@ -45,7 +45,9 @@ class HazardCurves(Curves):
 
     def level(self, weights: Floats, variance: float) -> float:
         """The log mean of the best gamma prior of this variance. At zero, the log pooled rate."""
-        level = np.log(weights @ self.events / max(float(weights @ self.exposure), TINY))
+        # A failure in an interval that was all but certain to hold one counts for nothing.
+        events = max(float(weights @ self.events), 1e-3)
+        level = np.log(events / max(float(weights @ self.exposure), TINY))
         expected = np.exp(level) * self.exposure[:, None]
         return float(level + _best_levels(weights, self.events, expected, variance, 40)[0])
 
