@@ -9,6 +9,7 @@ import numpy as np
 from compound_survival.arrays import Bools, Floats, Ints, log, sum_by, weighted_quantile
 from compound_survival.model import hyperpriors
 from compound_survival.sample import Sample
+from compound_survival.sample.rounding import coarse_period
 
 _CELLS = 26  # More cells change the backtests' losses by under 2%.
 _FUTURE = np.cumsum(0.03 * 1.15 ** np.arange(28))  # In log age, up to 18,000 times the oldest.
@@ -78,8 +79,9 @@ class Curve:
                 + 0.2 * np.linspace(0, 1, len(mesh))
             )
             knots = np.interp(np.linspace(progress[0], progress[-1], _CELLS), progress, mesh)[:-1]
-            if sample.step:  # A cell within one period of rounded ages would tell nothing.
-                knots = ages.max() + sample.step * np.rint((knots - ages.max()) / sample.step)
+            # A cell between two ticks of rounded ages would be empty whatever the hazard.
+            if step := sample.step or coarse_period(ages, counts.sum()):
+                knots = ages.max() + step * np.rint((knots - ages.max()) / step)
         knots = np.unique(knots[(knots > 1e-9 * oldest) & (knots < oldest * (1 - 1e-6))])
         seen = np.concatenate([[0.0], knots, [oldest]])
         cell = np.searchsorted(knots * (1 + 1e-9), ages)
