@@ -26,7 +26,7 @@ from compound_survival.inference.terms import Terms
 from compound_survival.model.mixture import Mixture
 from compound_survival.model.model import Model
 
-_STEP = 1e-4  # For differences in θ, in units of a single lifetime's width.
+_STEP = 1e-3  # For differences in θ, in a lifetime's widths. Less would magnify round-off.
 _STENCIL = np.vstack([np.zeros(2), np.eye(2), -np.eye(2)])
 
 
@@ -117,7 +117,7 @@ class GeneralLikelihood(TabulatedLikelihood):
         model, terms, (lower, upper, _) = self.model, self.terms, self._ages(x)
         if not model.family.smooth:
             return (terms.copies / self.width**2)[:, None]
-        step, shapes = 100 * _STEP * self.width, [-SHAPE_STEP, 0.0, SHAPE_STEP]
+        step, shapes = 10 * _STEP * self.width, [-SHAPE_STEP, 0.0, SHAPE_STEP]
         points, upper = (
             means[:, None] + step * np.arange(-1, 2),
             np.where(terms.events, upper, np.inf),
@@ -149,7 +149,7 @@ class GeneralLikelihood(TabulatedLikelihood):
         for name, step in {"level": self.width, "spread": self.width, "shape": 1.0}.items():
             if model.has(name) and (spread or name != "spread"):
                 at, moved = model.index(name), x.copy()
-                moved[at] += 10 * _STEP * step
+                moved[at] += _STEP * step
                 column = (gradient - self._gradient(moved, self._sums(moved))) / (moved - x)[at]
                 information.common[at] = information.common[:, at] = column[: model.n_common]
                 information.cross[:, at] = column[model.n_common :]
