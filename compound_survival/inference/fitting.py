@@ -22,6 +22,7 @@ own curves, counts that vary beyond the Poisson, and rates that are related to e
 
 _SLIGHT = 0.02  # A dispersion or a slope that matters less than this is left out, to save time.
 _LEAST_VARIANCE = 0.55  # Counts that vary by less than this share of a Poisson's are too regular.
+_CAPPED_SHARE = 0.2  # Of the units. A Poisson's largest count is seldom shared by more.
 _STEEPEST_EXPOSURE_SLOPE = -1.5  # Below −1, more exposure would bring fewer failures.
 
 
@@ -154,7 +155,8 @@ def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[La
     """Allow for rows that vary beyond the Poisson, and for a rate that is related to exposure."""
     terms, dispersion = Terms.of(sample, model.family), Dispersion()
     fit = _fit(model, terms, start, pooled=False, penalised=True)
-    for _ in range(2 if sample.unit is not None and sample.by_unit(1.0).max() > 1 else 0):
+    several = sample.unit is not None and sample.by_unit(1.0).max() > 1
+    for _ in range(2 * several):
         means = fitted_rows(fit.likelihood, fit.mode)
         rows = row_dispersion(sample, means, fit.spread)
         if rows * np.average(means, weights=means * sample.row_weights) < _SLIGHT:
@@ -163,21 +165,31 @@ def _fit_totals(sample: Sample, model: Model, start: Laplace | None) -> tuple[La
         terms = Terms.of(sample, model.family, discount=dispersion.discount(means))
         fit = _fit(model, terms, fit, pooled=False, penalised=True)
 
-    exposure, weights = terms.row_exposure, terms.weights * (terms.row_exposure > 0)
-    logs = np.log(np.maximum(exposure, 1e-300))
     # Several rows are periods, and how many a unit has had says more of the calendar than of it.
-    several = sample.unit is not None and sample.by_unit(1.0).max() > 1
-    if several or sample.events.max() <= 1 or np.ptp(logs[weights > 0]) < _SLIGHT:
-        return fit, dispersion
-    sloped = model.with_exposure_slope(float(np.average(logs, weights=weights)))
+    return (fit if several else _with_exposure_slope(fit, terms)), dispersion
+
+
+def _with_exposure_slope(fit: Laplace, terms: Terms) -> Laplace:
+    """The fit with a trend of the log rate in the log exposure, if there is one.
+
+    Where failures end the exposure, as in a test to failure, the two are related whatever the rates
+    are. Many units then share the largest count, or the counts vary less than a Poisson's.
+    """
+    exposure, counts = terms.row_exposure, terms.total(terms.events)
+    weights, logs = terms.weights * (exposure > 0), np.log(np.maximum(exposure, 1e-300))
+    capped = weights[counts == counts.max()]
+    if counts.max() <= 1 or capped.sum() > max(_CAPPED_SHARE * weights.sum(), 1.0):
+        return fit
+    if np.ptp(logs[weights > 0]) < _SLIGHT:
+        return fit
+    sloped = fit.model.with_exposure_slope(float(np.average(logs, weights=weights)))
     found = _fit(sloped, terms, fit, pooled=False, penalised=True)
-    slope, likelihood = found.mode[sloped.index("exposure slope")], found.likelihood
-    # Where failures end the exposure, as of a test to failure, the two are related whatever the
-    # rates are. The counts then vary less than a Poisson's about the trend.
-    expected, counts = likelihood.information(found.mode), likelihood.failures
+    slope, expected = (
+        found.mode[sloped.index("exposure slope")],
+        found.likelihood.information(found.mode),
+    )
     regular = weights @ (counts - expected) ** 2 < _LEAST_VARIANCE * (weights @ counts)
-    stopped = regular or slope < _STEEPEST_EXPOSURE_SLOPE
-    return (fit if stopped or abs(slope) < _SLIGHT else found), dispersion
+    return fit if regular or slope < _STEEPEST_EXPOSURE_SLOPE or abs(slope) < _SLIGHT else found
 
 
 def fitted_rows(likelihood: Likelihood, x: Floats) -> Floats:

@@ -67,7 +67,8 @@ def new_rows(fit: Fit, columns: dict[str, Any]) -> dict[str, Any]:
     if "formula" in columns or ("strata" in columns and fit.sample.stratum is None):
         raise Refusal("New units take the fit's own formula and strata")
     own = {"formula": fit.data.design, "fitted": fit.data}
-    strata, data = fit.data.design and fit.data.design.strata, columns.get("data")
+    design, data = fit.data.design, columns.get("data")
+    strata = None if design is None else design.strata
     if strata is not None and isinstance(data, pd.DataFrame) and set(strata.names) <= set(data):
         own["strata"] = data[list(strata.names)]
     return {"time_unit": fit.settings.time_unit} | own | columns

@@ -84,6 +84,14 @@ def test_a_rate_may_be_related_to_its_exposure(slope):
     assert 0.87 < np.mean([covers(own.estimates_, true) for own, true in fleets]) < 0.98
 
 
+def test_units_that_came_late_to_a_falling_rate_get_no_slope():
+    rng, (unit, month) = np.random.default_rng(0), np.divmod(np.arange(200 * 24), 24)
+    rows = (month >= unit % 24) & (month < unit % 24 + 1 + unit % 24)
+    counts = rng.poisson(3 * np.exp(-month / 8))
+    fit = CompoundFitter().fit_counts(counts[rows], np.ones(rows.sum()), unit=unit[rows])
+    assert SLOPE not in fit.summary
+
+
 def test_unrelated_rates_mostly_get_no_slope():
     slopes = [retired_early(seed, 0, 40)[0].summary.get(SLOPE, 0) for seed in range(12)]
     assert np.count_nonzero(slopes) <= 3
@@ -110,7 +118,7 @@ def test_no_slope_is_found_where_failures_end_the_exposure(failures, limit):
     assert np.std(fit.estimates_["estimate"] / failures) < 0.1
 
 
-@pytest.mark.parametrize("failures", [3])
+@pytest.mark.parametrize("failures", [2, 3, 10])
 def test_no_slope_is_found_in_a_small_test_to_failure(failures):
     for seed in range(5):
         times = np.random.default_rng(seed).exponential(1 / failures, (20, failures)).cumsum(axis=1)

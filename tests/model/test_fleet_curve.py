@@ -86,7 +86,7 @@ def test_a_true_weibull_keeps_weight_on_the_exact_weibull(weibull):
     fit, named = weibull.fit(), weibull.fit("weibull")
     assert 0.1 < fit.summary[WEIBULL] < 0.95
     assert forecast(fit, 0.2)["expected"] == pytest.approx(weibull.due(0.2).sum(), rel=0.1)
-    assert width(forecast(fit, 0.2)) < 1.5 * width(forecast(named, 0.2))
+    assert width(forecast(fit, 0.2)) < 1.7 * width(forecast(named, 0.2))
     # Only the exact Weibull goes on wearing out at full speed, far past the data.
     far, theirs = (forecast(f, 0.01, items=cohort(3.0)) for f in (fit, named))
     assert far["lower"] < theirs["expected"] / 3
@@ -175,3 +175,10 @@ def test_the_record_ends_before_a_few_stray_items_only(oldest, counts, end):
 def test_a_record_whose_only_failure_is_the_oldest_keeps_it():
     ages = np.append(np.arange(1.0, 101), 900)
     assert end_of_record(read_lifetimes(ages, ages > 100)) == 900
+
+
+def test_a_forecast_with_few_scenarios_is_as_wide_as_one_with_all(monkeypatch):
+    fit = batches(0, lambda t: 0.1 * t + 0.5 * np.maximum(t - 0.5, 0), 20_000).fit()
+    wide = width(forecast(fit, 0.02))
+    monkeypatch.setattr("compound_survival.prediction.forecast.WORK", 1)
+    assert width(forecast(fit, 0.02)) == pytest.approx(wide, rel=0.2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fleets import Fleet, covers, forecast
+from fleets import Fleet, batches, covers, forecast, width
 from numpy.testing import assert_allclose
 
 from compound_survival import CompoundFitter
@@ -138,3 +138,20 @@ def test_a_sequence_reads_its_rows_as_one_fit_does(mode):
     exponential = CompoundFitter("exponential", "pooled")
     exponential.fit_sequence("age", "failed", data=table, unit="unit")
     assert_allclose(exponential.estimates_["estimate"], 1 / 25, rtol=0.1)
+
+
+def test_ties_that_are_read_as_exact_do_not_roughen_the_curve():
+    fleet = batches(0, lambda t: 0.8 * t**0.5, 1500, youngest=0.99)
+    exact = forecast(fleet.fit(), 0.5)
+    fleet.table["age"] = np.ceil(fleet.table["age"] * 300) / 300
+    tied = forecast(fleet.fit(rounding="none"), 0.5)
+    assert width(tied) < 2 * width(exact)
+
+
+def test_a_lone_failure_in_an_interval_that_was_all_but_certain_to_hold_it():
+    rows = {"unit": [1, 1, 0, 1, 0, 0], "strata": [1, 1, 0, 1, 0, 0], "entry": [2, 0, 2, 0, 2, 0]}
+    table = pd.DataFrame({"age": [9, 2, 4, 2, 4, 4], "make": list("aabbba")})
+    fit = CompoundFitter().fit(
+        "age", np.arange(6) == 0, data=table, formula="make", rounding="down", **rows
+    )
+    assert np.isfinite(fit.estimates_.to_numpy(float)).all()

@@ -6,6 +6,7 @@ import pytest
 from fleets import Fleet, batches, covers, forecast, width
 from numpy.testing import assert_allclose
 
+from compound_survival import CompoundFitter
 from compound_survival.errors import Refusal
 
 CURVES_DIFFER = "probability that units age differently"
@@ -160,3 +161,42 @@ def test_flags_over_a_horizon_hold_their_false_discovery_rate():
         found.append(worse[flagged].sum() / worse.sum())
     assert 0.08 < np.mean(false) < 0.2
     assert np.mean(found) > 0.55
+
+
+def machines(burst, entry=0.0):
+    """Sixty machines of rate 1, seen from `entry` to 10. Machine 0 has a burst and ends there."""
+    rng = np.random.default_rng(3)
+    unit = np.repeat(np.arange(1, 60), rng.poisson(10, 59))
+    log = pd.DataFrame({"unit": unit, "age": rng.uniform(0, 10, len(unit)), "entry": 0, "end": 10})
+    own = pd.DataFrame(
+        {"unit": 0, "age": burst, "entry": entry, "end": max(burst.max(), entry + 2)}
+    )
+    log = pd.concat([log, own], ignore_index=True)
+    return CompoundFitter().fit_history("age", unit="unit", entry="entry", end="end", data=log)
+
+
+def test_a_burst_of_repairs_at_the_end_of_a_log_does_not_run_away():
+    burst = 3 + np.log(np.linspace(0.03, 1, 40)) / 4  # Its rate rises to 160.
+    assert 6 * 10 < by_unit(machines(burst), 6)["expected"][0] < 6 * 160 * 2
+
+
+def test_a_falling_rate_is_not_carried_back_before_entry():
+    burst = 5 - np.log(np.linspace(0.03, 0.99, 40)) / 2  # Its rate falls from 80.
+    assert 5 < machines(burst, entry=5.0).estimates_["estimate"][0] < 80 * 1.5
+
+
+def test_far_ahead_the_expected_repairs_stay_within_their_interval():
+    rng = np.random.default_rng(1)
+    unit = np.repeat(np.arange(80), rng.poisson(3, 80))
+    ages = rng.uniform(0, 1, len(unit)) ** (1 / 4)
+    table = CompoundFitter().fit_history(ages, unit=unit, end=1.1 + 0 * ages).forecast([10, 1000])
+    assert covers(table, table["expected"]).all()
+
+
+def test_new_rows_find_their_strata_by_name():
+    fleet = batches(0, lambda t: t**2, 400)
+    fleet.table["kind"] = fleet.table["unit"] % 2
+    fit, rows = fleet.fit(strata="kind"), {"data": fleet.table.head(20)}
+    assert fit.predict("age", "failed", **rows).equals(
+        fit.predict("age", "failed", strata="kind", **rows)
+    )
