@@ -1,6 +1,7 @@
 """The fleet's flexible hazard in each scenario, with the doubt that no data can settle."""
 
 import numpy as np
+from scipy import constants, special
 
 from compound_survival.arrays import Floats, weighted_quantile
 from compound_survival.inference.gaussian import normal_scores
@@ -23,8 +24,7 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     first = model.log_increments(common)[:, :1]
     # What lies wholly past the data costs no pass over them, so every scenario has its own.
     runs = [normal_scores(_RUN, _COLUMNS, seed) for seed in range(len(common) // _RUN)]
-    shocks, *columns = np.vstack([np.zeros(_COLUMNS), *runs]).T
-    noise = iter(columns)
+    noise = iter(np.vstack([np.zeros(_COLUMNS), *runs]).T)
     for name, amplitude in zip(PROCESSES, amplitudes.T, strict=True):
         process = model.blocks[name].process
         assert process is not None
@@ -39,7 +39,7 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     logs += first - logs[:, :1]
 
     shock = hyperpriors.CALENDAR_SHOCK * roughness**2 / (roughness**2 + hyperpriors.SHOCK_ONSET**2)
-    logs += (shock * shocks)[:, None]
+    logs += (shock * _golden_scores(len(common) - 1))[:, None]
     # Doubt is no reason to expect more failures, so its log-normal factor has a mean of 1.
     ahead, length = np.maximum(model.curve.log_ages, 0.0), hyperpriors.BEND_LENGTH
     variances = np.outer(roughness**2, ahead) + shock[:, None] ** 2
@@ -50,6 +50,12 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     ceiling = np.quantile(logs[:, past], hyperpriors.HIGHEST_FUTURE, axis=0) + np.log(2)
     logs[:, past] = np.minimum(logs[:, past], ceiling)
     return np.maximum(logs, -600.0)
+
+
+def _golden_scores(count: int) -> Floats:
+    """Zero, then normal scores in opposite pairs, of which any leading run is evenly spread."""
+    sizes = special.ndtri((1 + (np.arange(1, count // 2 + 1) * constants.golden) % 1) / 2)
+    return np.append(0.0, np.outer(sizes, [1.0, -1.0]))
 
 
 def _span_of_effects(fit: Laplace) -> float:
