@@ -84,11 +84,10 @@ def test_a_rate_may_be_related_to_its_exposure(slope):
     assert 0.87 < np.mean([covers(own.estimates_, true) for own, true in fleets]) < 0.98
 
 
-def test_units_that_came_late_to_a_falling_rate_get_no_slope():
-    rng, (unit, month) = np.random.default_rng(0), np.divmod(np.arange(200 * 24), 24)
-    rows = (month >= unit % 24) & (month < unit % 24 + 1 + unit % 24)
-    counts = rng.poisson(3 * np.exp(-month / 8))
-    fit = CompoundFitter().fit_counts(counts[rows], np.ones(rows.sum()), unit=unit[rows])
+def test_units_with_several_rows_get_no_slope():
+    rng, unit = np.random.default_rng(0), np.arange(600) // 2
+    exposure = rng.lognormal(0, 1, 300)[unit]
+    fit = CompoundFitter().fit_counts(rng.poisson(2 * exposure**0.3), exposure, unit=unit)
     assert SLOPE not in fit.summary
 
 

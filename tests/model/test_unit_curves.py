@@ -163,33 +163,29 @@ def test_flags_over_a_horizon_hold_their_false_discovery_rate():
     assert np.mean(found) > 0.55
 
 
-def machines(burst, entry=0.0):
-    """Sixty machines of rate 1, seen from `entry` to 10. Machine 0 has a burst and ends there."""
+def test_a_rise_at_the_end_of_a_short_repair_log_does_not_run_away():
+    rng, unit = np.random.default_rng(0), np.arange(600) % 10
+    end = np.where(unit == 0, 3.0, 10.0)
+    shape = np.where(unit == 0, 8, np.geomspace(0.3, 6, 10)[unit])
+    fit = CompoundFitter().fit_history(end * rng.random(600) ** (1 / shape), unit=unit, end=end)
+    last_rate = 60 * 8 / 3
+    assert 0.5 < by_unit(fit, 6)["expected"][0] / (6 * last_rate) < 2
+
+
+def test_a_machine_keeps_the_level_at_which_it_entered_before_then():
     rng = np.random.default_rng(3)
     unit = np.repeat(np.arange(1, 60), rng.poisson(10, 59))
     log = pd.DataFrame({"unit": unit, "age": rng.uniform(0, 10, len(unit)), "entry": 0, "end": 10})
-    own = pd.DataFrame(
-        {"unit": 0, "age": burst, "entry": entry, "end": max(burst.max(), entry + 2)}
-    )
-    log = pd.concat([log, own], ignore_index=True)
-    return CompoundFitter().fit_history("age", unit="unit", entry="entry", end="end", data=log)
+    ages = 5 - np.log(np.linspace(0.03, 0.99, 100))  # From a rate of 100 times the others'.
+    log = pd.concat([log, pd.DataFrame({"unit": 0, "age": ages, "entry": 5, "end": ages.max()})])
+    fit = CompoundFitter().fit_history("age", unit="unit", entry="entry", end="end", data=log)
+    assert fit.estimates_["estimate"][0] == pytest.approx(100, rel=0.55)
 
 
-def test_a_burst_of_repairs_at_the_end_of_a_log_does_not_run_away():
-    burst = 3 + np.log(np.linspace(0.03, 1, 40)) / 4  # Its rate rises to 160.
-    assert 6 * 10 < by_unit(machines(burst), 6)["expected"][0] < 6 * 160 * 2
-
-
-def test_a_falling_rate_is_not_carried_back_before_entry():
-    burst = 5 - np.log(np.linspace(0.03, 0.99, 40)) / 2  # Its rate falls from 80.
-    assert 5 < machines(burst, entry=5.0).estimates_["estimate"][0] < 80 * 1.5
-
-
-def test_far_ahead_the_expected_repairs_stay_within_their_interval():
-    rng = np.random.default_rng(1)
-    unit = np.repeat(np.arange(80), rng.poisson(3, 80))
-    ages = rng.uniform(0, 1, len(unit)) ** (1 / 4)
-    table = CompoundFitter().fit_history(ages, unit=unit, end=1.1 + 0 * ages).forecast([10, 1000])
+def test_far_ahead_the_expected_repairs_stay_within_their_interval(public):
+    log = public("engine_cylinders")
+    fit = CompoundFitter().fit_history("days", "replaced", unit="engine", end="end", data=log)
+    table = fit.forecast([1e4, 1e5, 1e6])
     assert covers(table, table["expected"]).all()
 
 
