@@ -65,12 +65,10 @@ class CompoundFitter:
     ) -> None:
         self.family = None if family is None else families.resolve(family)
         self.method = methods.resolve(method)
-        self.bounds, self.reference_age, self.alpha, self.label = (
-            bounds,
-            reference_age,
-            alpha,
-            label,
-        )
+        self.bounds = bounds
+        self.reference_age = reference_age
+        self.alpha = alpha
+        self.label = label
         self._results: Results | None = None
         self._settings()
 

@@ -184,10 +184,8 @@ def _with_exposure_slope(fit: Laplace, terms: Terms) -> Laplace:
         return fit
     sloped = fit.model.with_exposure_slope(float(np.average(logs, weights=weights)))
     found = _fit(sloped, terms, fit, pooled=False, penalised=True)
-    slope, expected = (
-        found.mode[sloped.index("exposure slope")],
-        found.likelihood.information(found.mode),
-    )
+    slope = found.mode[sloped.index("exposure slope")]
+    expected = found.likelihood.information(found.mode)
     regular = weights @ (counts - expected) ** 2 < _LEAST_VARIANCE * (weights @ counts)
     return fit if regular or slope < _STEEPEST_EXPOSURE_SLOPE or abs(slope) < _SLIGHT else found
 

@@ -102,11 +102,9 @@ class Prior:
                 )
                 amplitudes[name], sd[part] = found, min(found.working, _GROWTH * within.sd[part][0])
         # Student's t is a normal of uncertain variance.
-        part, term, freedom = (
-            model["coefficients"],
-            model.regression.term,
-            hyperpriors.COEFFICIENT_FREEDOM,
-        )
+        part = model["coefficients"]
+        term = model.regression.term
+        freedom = hyperpriors.COEFFICIENT_FREEDOM
         flat = (sd[part] == tuning.FLAT) | (sd[part] == _PINNED)
         unbounded = (sd == tuning.FLAT) & (variances > tuning.UNBOUNDED**2) & settled
         loose = np.isin(term, term[unbounded[part]])

@@ -54,10 +54,8 @@ def span_of(
     high = float(tops.max(initial=level + above * spread))
     high = min(high, 30.0) if family.link == "logit" else high
     # Where the data lie wholly outside the limits, the nearest part of the limits is left.
-    low, high = (
-        max(min(low, limits[1] - spread), limits[0]),
-        min(max(high, limits[0] + spread), limits[1]),
-    )
+    low = max(min(low, limits[1] - spread), limits[0])
+    high = min(max(high, limits[0] + spread), limits[1])
     return low, high
 
 

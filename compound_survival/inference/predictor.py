@@ -160,10 +160,8 @@ class Predictor:
             [_scaled(z, table @ b) for z, b in zip(self._loadings, self._bases, strict=True)], "csr"
         )
         by_curve = (summing(self.curve, len(self.strata), weights) @ table).reshape(-1, 1)
-        intercepts, departures = (
-            (self._intercepts * weights[:, None]).T,
-            self._departures * by_curve,
-        )
+        intercepts = (self._intercepts * weights[:, None]).T
+        departures = self._departures * by_curve
         each_cell = summing(np.arange(len(by_curve)) % self._cells, self._cells)
         unit_slopes = records.total(jacobian)
         coupled = (unit_slopes * coupling[:, None]).T

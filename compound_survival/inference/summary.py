@@ -63,16 +63,12 @@ class Effects:
         the other. Its margins join the others' in quadrature (Zou and Donner, 2008).
         """
         regression, score = self.model.regression, special.ndtri(1 - alpha / 2)
-        squares, freedom = (
-            np.tile((score * self.errors) ** 2, (2, 1)),
-            hyperpriors.COEFFICIENT_FREEDOM,
-        )
+        squares = np.tile((score * self.errors) ** 2, (2, 1))
+        freedom = hyperpriors.COEFFICIENT_FREEDOM
         for at in np.flatnonzero((regression.failures < 1e-6) & (self.model.family.link == "log")):
-            mode, expected, scale = (
-                self.means[self.model["coefficients"]][at],
-                self.information[at],
-                regression.scales[at],
-            )
+            mode = self.means[self.model["coefficients"]][at]
+            expected = self.information[at]
+            scale = regression.scales[at]
             logs = stats.t.logpdf(mode + _MOVES, freedom, scale=scale) - expected * np.exp(_MOVES)
             ends = np.interp([alpha / 2, 1 - alpha / 2], np.cumsum(special.softmax(logs)), _MOVES)
             normal = score**2 / (expected + (freedom + 1) / (freedom * scale**2 + mode**2))

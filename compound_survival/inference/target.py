@@ -122,10 +122,8 @@ class Nodes:
         scale = _scale(fit, float(widths[weights > 0].min()))
         span = span_of(curves, weights, levels, scale, family, limits)
         spacing = _level_error(weights, widths) * likelihood.size**0.25
-        anchors, centred = (
-            ((pooled - levels)[: middle + 1], spacing),
-            (span[0] - levels[middle], span[1] - levels[middle]),
-        )
+        anchors = ((pooled - levels)[: middle + 1], spacing)
+        centred = (span[0] - levels[middle], span[1] - levels[middle])
         grid = grid_for(
             curves, weights, levels, anchors, centred, can_be_zero(family, limits), _POINTS
         )

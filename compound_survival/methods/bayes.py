@@ -44,6 +44,8 @@ class BayesRule(Rule):
         What the shared parameters were found to be.
     facts
         What the method chose or measured.
+    parametric
+        Whether the prior is of the form that the likelihood integrates over by itself.
     """
 
     family: Family
@@ -52,6 +54,7 @@ class BayesRule(Rule):
     posterior: Posterior
     effects: Effects
     facts: dict[str, float | str]
+    parametric: bool = True
 
     @classmethod
     def of(
@@ -78,7 +81,7 @@ class BayesRule(Rule):
     @cached_property
     def log_likelihood(self) -> float:
         """The sum of the units' log marginal likelihoods."""
-        if self.population.plug_in and "atoms" not in self.facts:
+        if self.population.plug_in and self.parametric:
             return self.likelihood.value(self.population.centre)
         return self.population.log_likelihood(self.likelihood)
 
@@ -108,10 +111,8 @@ class BayesRule(Rule):
         """The mean prior."""
         table = self.population.central if self.population.plug_in else self.population.drawn
         assert isinstance(table, PriorTable)
-        theta, mass = (
-            self.posterior.family.from_link(table.grid.points),
-            table.masses.mean(axis=(0, 1)),
-        )
+        theta = self.posterior.family.from_link(table.grid.points)
+        mass = table.masses.mean(axis=(0, 1))
         return pd.DataFrame({"estimate": theta[mass > 1e-12], "mass": mass[mass > 1e-12]})
 
 

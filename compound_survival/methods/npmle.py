@@ -1,7 +1,7 @@
 """The nonparametric maximum likelihood estimate of the prior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -73,7 +73,8 @@ class NPMLE(BayesMethod):
         scenarios = scenarios_of(laplace, errors, np.stack([x, x]), plug_in=True)
         population = Population(scenarios, prior, prior, limits, True, shared.dispersion)
         facts: dict[str, float | str] = {"gap": gap, "atoms": len(theta)}
-        return BayesRule.of(sample, family, shared, population, errors.deviations, facts, classes)
+        rule = BayesRule.of(sample, family, shared, population, errors.deviations, facts, classes)
+        return replace(rule, parametric=False)
 
     def _read_grid(self, family: Family, bounds: Bounds) -> Floats:
         theta = np.unique(read_times(self.grid, "grid", negative=family.link == "identity"))

@@ -63,11 +63,9 @@ def _exposure_by_age(
     )
     count = len(predictive.cohorts)
     check_table_size(count, 4 * len(mesh), "ask for fewer times at once")
-    rows, ages, hazards = (
-        np.arange(count).repeat(len(mesh)),
-        np.tile(mesh, count),
-        np.empty(count * len(mesh)),
-    )
+    rows = np.arange(count).repeat(len(mesh))
+    ages = np.tile(mesh, count)
+    hazards = np.empty(count * len(mesh))
     for part in chunks(len(rows), predictive.atoms.theta.shape[-1]):
         hazards[part] = predictive.expect(
             predictive.hazards(ages[part], rows[part], aged=False), rows[part]

@@ -95,12 +95,10 @@ def forecast(parts: list[Part], sets: list[Ints], count: int, question: Question
 
 def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator[_Moments]:
     """For each horizon, the moments of each set's count."""
-    posterior, items, horizons, after = (
-        part.posterior,
-        part.items,
-        question.horizons,
-        question.after_failure,
-    )
+    posterior = part.posterior
+    items = part.items
+    horizons = question.horizons
+    after = question.after_failure
     work = (
         WORK
         / (_RENEWAL_COST if after == "replaced" else 1)
@@ -173,11 +171,9 @@ class _Tally:
     def __init__(
         self, predictive: Predictive, sets: Ints, count: int, copies: Floats | float
     ) -> None:
-        self._items, self._cohort, self._shape = (
-            predictive.items,
-            predictive.cohort,
-            (count, len(predictive.cohorts)),
-        )
+        self._items = predictive.items
+        self._cohort = predictive.cohort
+        self._shape = (count, len(predictive.cohorts))
         self._sets, self._copies = sets, np.maximum(copies, 1)
         self._unit = compact(self._items.unit, sets)[0] if count > 1 else self._items.unit
         self.scale(1.0)

@@ -45,10 +45,8 @@ def _sets(
         codes = [p.items.groups[:, level] for p in parts if p.items.groups is not None]
         every, rows = np.concatenate(codes), np.concatenate([p.items.row for p in parts])
         new, first = np.unique(every[every >= len(labels)], return_index=True)
-        unseen, table = (
-            np.full(every.max(initial=0) + 1, "unseen", object)[len(labels) :],
-            to_pandas(items),
-        )
+        unseen = np.full(every.max(initial=0) + 1, "unseen", object)[len(labels) :]
+        table = to_pandas(items)
         if isinstance(table, pd.DataFrame) and by in table:
             unseen[new - len(labels)] = table[by].to_numpy()[rows[every >= len(labels)][first]]
         merged, labels = (labels.append(pd.Index(unseen)) if len(new) else labels).factorize()
@@ -66,10 +64,8 @@ def _sets(
 def risks(fit: Fit, horizon: float, in_service: Column) -> flags.Risks:
     """The risk to each unit's items in service."""
     after = fit.sample.after_failure
-    items, span = (
-        read.roster(fit, in_service, None, after).known,
-        read.span(fit, horizon, "horizon"),
-    )
+    items = read.roster(fit, in_service, None, after).known
+    span = read.span(fit, horizon, "horizon")
     return flags.Risks.of(fit.bayes("a ranking").posterior, items, span, after != "lost")
 
 

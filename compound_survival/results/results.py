@@ -260,10 +260,8 @@ class Results:
         fit.bayes("remaining life")
         ahead = None if horizon is None else self.read_span(horizon, "horizon")
         roster = read.roster(fit, in_service, items, "lost")
-        parts, scale = (
-            fit.parts(roster, "remaining life"),
-            np.ptp(ages) or np.abs(ages).max() or 1.0,
-        )
+        parts = fit.parts(roster, "remaining life")
+        scale = np.ptp(ages) or np.abs(ages).max() or 1.0
         return life.remaining_life(parts, roster.index, ahead, levels, scale)
 
     def forecast(

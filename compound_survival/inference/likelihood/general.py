@@ -118,10 +118,8 @@ class GeneralLikelihood(TabulatedLikelihood):
         if not model.family.smooth:
             return (terms.copies / self.width**2)[:, None]
         step, shapes = 10 * _STEP * self.width, [-SHAPE_STEP, 0.0, SHAPE_STEP]
-        points, upper = (
-            means[:, None] + step * np.arange(-1, 2),
-            np.where(terms.events, upper, np.inf),
-        )
+        points = means[:, None] + step * np.arange(-1, 2)
+        upper = np.where(terms.events, upper, np.inf)
         table = np.empty((3, len(lower), 3))
         for shape, rows in zip(
             model.log_shapes(x), by_code(terms.stratum, len(model.shares)), strict=True

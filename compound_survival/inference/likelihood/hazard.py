@@ -162,10 +162,8 @@ class HazardLikelihood(Likelihood):
                 bend = slope * (slope + y - 1)
                 equal_events = others + sum_by(owner, counts * (slope + bend), size)
                 equal_exposure = exposure + sum_by(owner, counts * bend * rises / y, size)
-                before, rate = (
-                    rate,
-                    (1 + variance * equal_events) / (1 / mean + variance * equal_exposure),
-                )
+                before = rate
+                rate = (1 + variance * equal_events) / (1 / mean + variance * equal_exposure)
                 if np.abs(np.log(rate / before)).max() < 1e-7:
                     break
             rate = before
@@ -298,11 +296,9 @@ class HazardLikelihood(Likelihood):
     def shifts(self, x: Floats, errors: Floats, deviations: Floats) -> Floats:
         """The same under a gamma prior, where the change in θ is exactly one of scale."""
         level, at = errors[:, self.model.index("level")], self.model.index("spread")
-        shifts, variances, expected = (
-            np.empty(deviations.shape),
-            (x[at] + errors[:, at]) ** 2,
-            self.information(x),
-        )
+        shifts = np.empty(deviations.shape)
+        variances = (x[at] + errors[:, at]) ** 2
+        expected = self.information(x)
         for rows in chunks(len(shifts), len(errors), 2**15):
             odds = np.outer(expected[rows], variances)
             shifts[rows] = np.log((1 + odds) / (np.exp(-level) + odds * np.exp(deviations[rows])))
