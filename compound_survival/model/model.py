@@ -283,9 +283,11 @@ class Model:
 
     def own_curves(self, x: Floats, codes: Ints, cells: int | None = None) -> Floats:
         """Units' departures, held level before their windows, and with a limited rise after."""
-        if self.windows is None:
+        if self.windows is None or self.curve is None:
             return np.zeros(1)
         (first, last), most = self.windows[:, codes, None], hyperpriors.UNIT_RISE
+        if not first.any() and last.min() == len(self.curve.log_ages) - 1:
+            return self.departures(x, "unit", codes, cells)
         logs, unit = self.departures(x, "unit", codes), np.arange(len(codes))[:, None]
         cell = np.arange(logs.shape[-1])[:cells]
         held = logs[..., unit, np.clip(cell, first, last)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, by_code
+from compound_survival.arrays import Floats, Ints, by_code, chunks
 from compound_survival.families import HazardFamily
 from compound_survival.model.curve import Curve
 from compound_survival.model.model import Model, Rows, codes_of
@@ -60,10 +60,12 @@ class Scenarios:
         x = self.places[self.place[some]] + self.errors[self.draw[some]]
         if model.curve is None or self.log_increments is None:
             return _Named.of(model, model.log_shapes(x)[:, strata])
-        logs = self.log_increments[some, None] + model.departures(x, "stratum", strata)
-        logs = logs + model.own_curves(x, own_curves)
-        totals = np.zeros((count + 1, len(strata), logs.shape[-1] + 1))
-        totals[..., 1:] = np.exp(np.minimum(logs, 600.0, out=logs), out=logs).cumsum(axis=-1)
+        fleet = self.log_increments[some, None]
+        totals = np.zeros((count + 1, len(strata), fleet.shape[-1] + 1))
+        for rows in chunks(len(strata), fleet.size, 2**17):
+            logs = fleet + model.departures(x, "stratum", strata[rows])
+            logs = np.minimum(logs + model.own_curves(x, own_curves[rows]), 600.0)
+            totals[:, rows, 1:] = np.exp(logs, out=logs).cumsum(axis=-1)
         return _Piecewise(model.curve, totals)
 
 

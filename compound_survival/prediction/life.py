@@ -36,7 +36,7 @@ def _remaining_life(
         # From as many scenarios as a forecast has, so that the two agree.
         finer = predictive
         if not (posterior.scenarios.plug_in or len(predictive.weights) > len(posterior.scenarios)):
-            finer = posterior.predictive(items, "spread")
+            finer = posterior.predictive(items, "mean")
         hazards = finer.item_hazards(np.full(len(finer.cohorts), horizon))
         table["failure_probability"] = -np.expm1(-hazards)
     table["median"] = _for_items(predictive, median)
