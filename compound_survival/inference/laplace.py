@@ -204,6 +204,7 @@ class Laplace:
         total = np.maximum(likelihood.weights, 0.0) @ leverages
         return np.asarray(leverages * min(1.0, freedom / total))
 
+    @np.errstate(over="ignore")  # A fit that overflows is refused at its next step.
     def lost_freedom(self) -> float:
         """The number of units' worth of spread that the other parameters absorb."""
         odds = self.likelihood.information(self.mode) * self.spread**2
@@ -219,6 +220,11 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
         likelihood, before, learning = likelihood.near(x), prior, count < _LEARNING_STEPS
         with np.errstate(all="ignore"):
             expansion = likelihood.expand(x)
+        if not (prior.penalised or np.isfinite(expansion.information.common).all()):
+            raise Refusal(
+                "The likelihood has no maximum, as the few failures are fitted ever more exactly",
+                'use $method="auto", whose priors bound it',
+            )
         for inner in range(_INNER_STEPS, -1, -1):
             value, gradient, precision = prior.expand(x)
             gaussian = Gaussian(expansion.information, precision)

@@ -158,3 +158,17 @@ def test_an_offset_scales_a_lifetimes_hazard(pipes):
     items = pd.DataFrame({"age": 2.0, "wet": 0.0, "length": [1.0, 7.0]})
     short, long = fit.remaining_life(0.01, items=items)["failure_probability"]
     assert long / short == pytest.approx(7, rel=0.01)
+
+
+def test_maximum_likelihood_that_runs_away_is_refused():
+    table = pd.DataFrame(
+        {
+            "age": [1.41, 3.31, 2.41, 8.99, 5.04, 1.88, 1.09, 1.81, 8.38, 1.3],
+            "site": [1, 1, 1, 0, 0, 1, 1, 0, 1, 0],
+            "load": [0.22, 0.72, 1.48, -0.4, 0.38, -0.19, 1.11, 0.79, 0.95, 1.47],
+        }
+    )
+    rows = {"event_observed": table.index < 2, "formula": "load", "groups": "site", "data": table}
+    with pytest.raises(ValueError, match="no maximum"):
+        CompoundFitter(method="gamma").fit("age", **rows)
+    assert 0 < CompoundFitter().fit("age", **rows).forecast(1)["expected"].item() < 3

@@ -147,7 +147,7 @@ class GeneralLikelihood(TabulatedLikelihood):
         for name, step in {"level": self.width, "spread": self.width, "shape": 1.0}.items():
             if model.has(name) and (spread or name != "spread"):
                 at, moved = model.index(name), x.copy()
-                moved[at] += _STEP * step
+                moved[at] += 5 * _STEP * step
                 column = (gradient - self._gradient(moved, self._sums(moved))) / (moved - x)[at]
                 information.common[at] = information.common[:, at] = column[: model.n_common]
                 information.cross[:, at] = column[model.n_common :]
