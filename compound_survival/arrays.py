@@ -29,6 +29,13 @@ def sum_by(codes: Ints, values: Floats, size: int) -> Floats:
     return np.asarray(np.bincount(codes, values, size), dtype=float)
 
 
+def max_by(codes: Ints, values: Floats, size: int) -> Floats:
+    """The largest of `values` within each of the codes 0 … size − 1, or −∞ where there is none."""
+    largest = np.full(size, -np.inf)
+    np.maximum.at(largest, codes, values)
+    return largest
+
+
 def summing(codes: Ints, size: int, weights: Floats | None = None) -> sparse.csc_array:
     """The matrix that sums a table's weighted rows within each of the codes 0 … size − 1."""
     values = np.ones(len(codes)) if weights is None else weights

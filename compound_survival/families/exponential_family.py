@@ -151,7 +151,7 @@ class ExponentialFamily(Family):
         """The θ that one failure at t points to."""
         x = self.statistic(t)
         if self.link == "log":
-            return 1 / np.maximum(x - self.lower, 1e-300)
+            return 1 / np.maximum(x - self.lower, TINY)
         # The η at which x is the mode.
         step = 1e-5 * (1 + np.abs(x))
         return self.from_natural(

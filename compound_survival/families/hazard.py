@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats, log, weighted_quantile
+from compound_survival.arrays import TINY, Floats, log, weighted_quantile
 from compound_survival.errors import Refusal
 from compound_survival.families.exponential_family import ExponentialFamily
 from compound_survival.sample import Sample
@@ -145,7 +145,7 @@ class Weibull(HazardFamily):
     def log_baseline_hazard(self, t: Floats) -> Floats:
         """The logarithm of the derivative of `baseline`."""
         shape = self.known_shape
-        return (shape - 1) * np.log(np.maximum(t / self.age, 1e-300)) + float(
+        return (shape - 1) * np.log(np.maximum(t / self.age, TINY)) + float(
             np.log(shape / self.age)
         )
 

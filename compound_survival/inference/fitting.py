@@ -5,7 +5,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import TINY, Floats, Ints, max_by
 from compound_survival.families import Exponential, Family, Flexible, Weibull
 from compound_survival.inference import tuning
 from compound_survival.inference.dispersion import Dispersion, batch_size, row_dispersion
@@ -132,11 +132,9 @@ def _windows(sample: Sample, curve: Curve | None) -> Ints:
     assert curve is not None
     first, last = np.zeros(sample.n_units), np.full(sample.n_units, np.inf)
     if sample.entry is not None:
-        first += np.inf
-        np.minimum.at(first, sample.unit_codes, sample.entry * (1 + 1e-6))
+        first = -max_by(sample.unit_codes, -sample.entry, sample.n_units) * (1 + 1e-6)
     if sample.recurrent:
-        last = np.zeros(sample.n_units)
-        np.maximum.at(last, sample.unit_codes, sample.time)
+        last = max_by(sample.unit_codes, sample.time, sample.n_units)
     return np.searchsorted(curve.edges[1:-1], [first, last])
 
 
@@ -176,7 +174,7 @@ def _with_exposure_slope(fit: Laplace, terms: Terms) -> Laplace:
     are. Many units then share the largest count, or the counts vary less than a Poisson's.
     """
     exposure, counts = terms.row_exposure, terms.total(terms.events)
-    weights, logs = terms.weights * (exposure > 0), np.log(np.maximum(exposure, 1e-300))
+    weights, logs = terms.weights * (exposure > 0), np.log(np.maximum(exposure, TINY))
     capped = weights[counts == counts.max()]
     if counts.max() <= 1 or capped.sum() > max(_CAPPED_SHARE * weights.sum(), 1.0):
         return fit
@@ -193,4 +191,4 @@ def _with_exposure_slope(fit: Laplace, terms: Terms) -> Laplace:
 def fitted_rows(likelihood: Likelihood, x: Floats) -> Floats:
     """The expected count of one copy of each row of totals."""
     assert isinstance(likelihood, HazardLikelihood)
-    return likelihood.fitted(x) / np.maximum(likelihood.terms.copies, 1e-300)
+    return likelihood.fitted(x) / np.maximum(likelihood.terms.copies, TINY)

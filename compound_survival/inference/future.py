@@ -8,9 +8,9 @@ from compound_survival.inference.gaussian import normal_scores
 from compound_survival.inference.laplace import Laplace
 from compound_survival.model import hyperpriors
 from compound_survival.model.model import PROCESSES
+from compound_survival.posterior.scenarios import FEWEST_SCENARIOS
 
 _COLUMNS = 40  # More than the processes have wholly past the data.
-_RUN = 32  # A large forecast takes only the first scenarios, so each such run is balanced.
 _LONGEST_STRETCH = 20.0
 
 
@@ -23,7 +23,8 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     assert model.curve is not None
     first = model.log_increments(common)[:, :1]
     # What lies wholly past the data costs no pass over them, so every scenario has its own.
-    runs = [normal_scores(_RUN, _COLUMNS, seed) for seed in range(len(common) // _RUN)]
+    seeds = range(len(common) // FEWEST_SCENARIOS)
+    runs = [normal_scores(FEWEST_SCENARIOS, _COLUMNS, seed) for seed in seeds]
     noise = iter(np.vstack([np.zeros(_COLUMNS), *runs]).T)
     for name, amplitude in zip(PROCESSES, amplitudes.T, strict=True):
         process = model.blocks[name].process

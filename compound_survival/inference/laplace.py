@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import TINY, Floats
 from compound_survival.errors import Refusal
 from compound_survival.inference import tuning
 from compound_survival.inference.amplitudes import AmplitudePosterior
@@ -251,9 +251,7 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
             and not moved
         ):
             break
-    if model.has("strata"):  # Estimates are at the strata's average level.
-        x[model["level"]] += (average := model.shares @ x[model["strata"]])
-        x[model["strata"]] -= average
+    model.centre_strata(x)  # Estimates are at the strata's average level.
     return fit
 
 
@@ -286,7 +284,7 @@ def _line_search(
 
     # Selection by entry can leave the level all but free.
     levels = np.abs(np.append(step[model["level"]], step[model["strata"]]))
-    longest = min(longest, _LONGEST_LEVEL_STEP * model.scale / (levels.max() + 1e-300))
+    longest = min(longest, _LONGEST_LEVEL_STEP * model.scale / (levels.max() + TINY))
     length = min(1.0, longest)
     if not expected > 1e-9 + 1e-13 * abs(value):  # Rounding error would decide.
         return x + length * step, expected

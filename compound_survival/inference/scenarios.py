@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import TINY, Floats, Ints
 from compound_survival.families import HazardFamily
 from compound_survival.inference import future, tuning
 from compound_survival.inference.amplitudes import log_prior
@@ -141,9 +141,7 @@ def _skew_rare_levels(fit: Laplace, errors: Floats) -> None:
     and Hilferty (1931).
     """
     model, information = fit.model, fit.expansion.information
-    if model.has("strata"):
-        errors[:, model["level"]] += (average := errors[:, model["strata"]] @ model.shares[:, None])
-        errors[:, model["strata"]] -= average
+    model.centre_strata(errors)
     if not isinstance(model.family, HazardFamily):
         return
     regression, positions = model.regression, np.arange(model.size)
@@ -164,7 +162,7 @@ def _skew_rare_levels(fit: Laplace, errors: Floats) -> None:
     for at, share in sets:
         contrasts = errors[:, at] - np.average(errors[:, at], 1, precision[at], keepdims=True)
         cubes = np.maximum(1 + contrasts / 3, 0.1) ** 3
-        own = np.minimum(1 / (precision[at] * contrasts.var(axis=0) + 1e-300), 1.0)
+        own = np.minimum(1 / (precision[at] * contrasts.var(axis=0) + TINY), 1.0)
         errors[:, at] += share * own * (np.log(cubes / cubes.mean(axis=0)) - contrasts)
 
 
@@ -181,7 +179,7 @@ def _respect_outliers(fit: Laplace, errors: Floats) -> None:
         np.abs(columns) @ np.abs(regression.coding).max(axis=1) > hyperpriors.OUTLIER
     )
     rows = columns[far] @ regression.coding
-    expected = np.log(np.abs(likelihood.fitted(fit.mode)[far, None]) + 1e-300) if len(far) else 0.0
+    expected = np.log(np.abs(likelihood.fitted(fit.mode)[far, None]) + TINY) if len(far) else 0.0
     for _ in range(60 if len(far) else 0):
         moves = np.minimum(rows @ errors[:, part].T, 1e4)
         added = np.exp(np.minimum(expected + moves, 50)) - np.exp(expected) * (1 + moves)

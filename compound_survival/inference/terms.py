@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from compound_survival.arrays import OFF_EDGE, Floats, Ints, compact, one_of_each, sum_by
+from compound_survival.arrays import OFF_EDGE, TINY, Floats, Ints, compact, one_of_each, sum_by
 from compound_survival.families import Family
 from compound_survival.inference import tuning
 from compound_survival.sample import Sample
@@ -117,7 +117,7 @@ class Terms:
         logs = np.log(np.maximum(self.upper, 1e-12 * self.upper.max()) / self.upper.max())
         keys = [2 * self.events + (self.weights < 0), np.floor(logs / tuning.MERGE_STEP + OFF_EDGE)]
         if self.lower is not self.upper:
-            keys.append(np.rint(self.lower / np.maximum(self.upper, 1e-300) / tuning.MERGE_STEP))
+            keys.append(np.rint(self.lower / np.maximum(self.upper, TINY) / tuning.MERGE_STEP))
         code, count = compact(*keys)
         share, example = np.abs(self.weights) + 1e-12, one_of_each(code, count)
         total = sum_by(code, share, count)

@@ -207,6 +207,13 @@ class Model:
             total = total + values[np.minimum(codes_of(rows, block), block.count)]
         return total
 
+    def centre_strata(self, x: Floats) -> None:
+        """Move the strata's average into the level, in place and for any draws."""
+        if self.has("strata"):
+            average = x[..., self["strata"]] @ self.shares[:, None]
+            x[..., self["level"]] += average
+            x[..., self["strata"]] -= average
+
     def log_shapes(self, x: Floats) -> Floats:
         """The logarithm of each stratum's shape over the typical one, along the last axis."""
         common = x[..., self["shape"]].sum(axis=-1, keepdims=True)

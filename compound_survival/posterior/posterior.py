@@ -20,14 +20,14 @@ from compound_survival.arrays import (
 from compound_survival.families import Family
 from compound_survival.posterior.marginals import Marginals
 from compound_survival.posterior.predictive import Atoms, Predictive
-from compound_survival.posterior.scenarios import Scenarios
+from compound_survival.posterior.scenarios import FEWEST_SCENARIOS, Scenarios
 from compound_survival.sample import Items
 
 EXACT_ITEMS = 300
 """So many items are each their own cohort."""
 WORK = 1_000_000
 """Scenarios × cohorts × atoms, unless the least of each that will do come to more."""
-_FEWEST_SCENARIOS, _MOST_PAIRS = 32, 16
+_MOST_PAIRS = 16
 _COHORTS, _COHORTS_A_CURVE = 2500, 8
 _APART = 5000  # Up to so many sets of items are kept out of each other's cohorts, if asked.
 # A cohort spans at first a 48th of the ages, an 8th in log age, and these in θ and its variation.
@@ -135,7 +135,7 @@ class Posterior:
         pairs = int(np.clip(2 + 8 * self._variations()[classes].max(), 2, _MOST_PAIRS))
         room = work / (2 * count)
         fit = 2 ** np.floor(np.log2(room / min(pairs, 4)))
-        fit = np.clip(fit, _FEWEST_SCENARIOS, len(self.scenarios))
+        fit = np.clip(fit, FEWEST_SCENARIOS, len(self.scenarios))
         size = (scenarios or int(fit)) * drawn
         pairs = int(np.clip(room / (size + 1), min(pairs, 3), pairs if count > 16 else _MOST_PAIRS))
         theta, chances = (

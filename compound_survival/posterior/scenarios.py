@@ -12,6 +12,8 @@ from compound_survival.model.model import Model, Rows, codes_of
 
 CERTAIN = 300.0
 """A cumulative hazard that stands for certain failure."""
+FEWEST_SCENARIOS = 32
+"""A large forecast takes only the first scenarios, so each run of so many is balanced."""
 _SHAPES = 48  # More distinct shapes are rounded to so many, since each costs a call.
 
 

@@ -117,7 +117,7 @@ def _lattice_moments(totals: Floats, ages: Floats, edges: Floats) -> tuple[Float
     Lives are moved to the lattice in a way that keeps their mean, so the long-run rate is right
     even where a life is shorter than a step.
     """
-    rises = np.maximum(np.diff(totals, axis=0, prepend=0.0), 1e-300)
+    rises = np.maximum(np.diff(totals, axis=0, prepend=0.0), TINY)
     areas = np.exp(rises - totals) * -np.expm1(-rises) / rises
     areas *= np.diff(ages, prepend=0.0)[:, None, None]
     lasting = np.add.reduceat(areas, np.searchsorted(ages, edges[:-1], side="right"))

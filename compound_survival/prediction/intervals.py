@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from compound_survival.arrays import Floats, Ints, compact, one_of_each
+from compound_survival.arrays import TINY, Floats, Ints, compact, one_of_each
 
 _EDGES = special.ndtr(np.linspace(-2.4, 2.4, 13))  # Runs of scenarios are shortest in the tails.
 _MANY_COUNTS, _STEPS = 1000, 500  # Among so many, moments that agree to 1 in 500 share an interval.
@@ -45,7 +45,7 @@ def count_quantile(mean: Floats, variance: Floats, weights: Floats, level: float
     while len(rows := np.flatnonzero(high - low > np.maximum(1, 1e-9 * high))):
         middle = np.floor((low[rows] + high[rows]) / 2)
         first = np.where(wide[rows], size[rows], size[rows] - middle[:, None])
-        below = special.betainc(np.maximum(first, 1e-300), middle[:, None] + 1, chance[rows])
+        below = special.betainc(np.maximum(first, TINY), middle[:, None] + 1, chance[rows])
         reached = below @ weights >= level
         high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
     return np.asarray(high)

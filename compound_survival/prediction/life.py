@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 from scipy.optimize import elementwise
 
-from compound_survival.arrays import Floats, Ints, check_table_size
+from compound_survival.arrays import TINY, Floats, Ints, check_table_size
 from compound_survival.posterior import Posterior, Predictive
 from compound_survival.prediction.forecast import Part
 from compound_survival.sample import Items
@@ -71,7 +71,7 @@ def _for_items(predictive: Predictive, times: Floats) -> Floats:
     if predictive.typical is None:
         return times[predictive.cohort]
     ahead = np.where((times > 0) & (times < np.inf), times, 1.0)
-    near, far = (predictive.typical_hazard(ahead * factor) + 1e-300 for factor in (0.95, 1.05))
+    near, far = (predictive.typical_hazard(ahead * factor) + TINY for factor in (0.95, 1.05))
     powers = np.maximum(np.log(far / near) / np.log(1.05 / 0.95), 0.1)
     ratios = np.maximum(predictive.relative(ahead), 0.1)
     return np.asarray(times[predictive.cohort] * ratios ** (-1 / powers)[predictive.cohort])
@@ -93,7 +93,7 @@ def _restricted_mean(predictive: Predictive, median: Floats, horizon: float) -> 
             share = low + (high - low) * node
             ahead = middle[rest] * np.exp(reach * share**2)
             add(rest, ahead, weight * (high - low) * 2 * share * reach * ahead)
-    mean, elasticity = totals[0], totals[1] / (totals[0] + 1e-300)
+    mean, elasticity = totals[0], totals[1] / (totals[0] + TINY)
     ratios = np.maximum(predictive.relative(0.75 * middle), 0.1)
     return np.asarray(
         np.minimum(mean[predictive.cohort] * ratios ** -elasticity[predictive.cohort], horizon)

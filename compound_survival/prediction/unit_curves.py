@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from compound_survival.arrays import Floats, sum_by
+from compound_survival.arrays import Floats, max_by, sum_by
 from compound_survival.sample import Sample
 
 
@@ -21,7 +21,6 @@ def survival_by_unit(sample: Sample, times: Floats) -> Floats:
     width = len(times) + 1
     steps = sum_by(unit * width + np.searchsorted(times, age), factors, sample.n_units * width)
     logs = np.cumsum(steps.reshape(-1, width)[:, :-1], axis=1)
-    last = np.full(sample.n_units, -np.inf)
-    np.maximum.at(last, unit, age)
+    last = max_by(unit, age, sample.n_units)
     survival = np.where(times > last[:, None], np.nan, np.exp(np.maximum(logs, -700)))
     return np.where(logs < -700, 0.0, survival)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, log
+from compound_survival.arrays import Floats, log, max_by
 from compound_survival.errors import Refusal
 from compound_survival.families import Bivariate, Exponential, Family, Flexible, HazardFamily
 from compound_survival.methods import Auto, Method, Rule
@@ -139,8 +139,7 @@ class Fit:
         if sample.stratum is not None:
             oldest = pd.Series(ages).groupby(sample.stratum).max().reindex(items.stratum).to_numpy()
         if fitted and own is not None:
-            by_unit = np.full(sample.n_units, -np.inf)
-            np.maximum.at(by_unit, sample.unit_codes, ages)
+            by_unit = max_by(sample.unit_codes, ages, sample.n_units)
             oldest = np.where(own[items.unit] >= 0, by_unit[items.unit], oldest)
         return oldest
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import TINY, Floats
 from compound_survival.errors import Refusal
 from compound_survival.methods.bayes import BayesRule
 from compound_survival.results.fit import Fit
@@ -60,7 +60,7 @@ def _score(sample: Sample, settings: Settings, held: Floats) -> float:
     if sample.weight_type == "sampling" and (sample.unit is None or sample.selected):
         # Unit weights are rescaled with each sample, so the held rows are scored by their share.
         part = _weighted(whole, held)
-        scale = held @ (sample.row_weights / np.maximum(sample.weights, 1e-300))
+        scale = held @ (sample.row_weights / np.maximum(sample.weights, TINY))
         return float(scale / part.row_weights.sum() * log_likelihood(part))
     # What the held rows add to the likelihood of their units' other rows.
     return log_likelihood(whole) - log_likelihood(_weighted(whole, whole.weights - held))
@@ -84,4 +84,4 @@ def _curve_score(fit: Fit, held: Sample) -> float:
     if held.entry is not None:
         hazard = hazard - fit.cumulative_hazard(held.entry)
     weights = held.row_weights
-    return float(weights[held.failed] @ np.log(np.maximum(rise / step, 1e-300)) - weights @ hazard)
+    return float(weights[held.failed] @ np.log(np.maximum(rise / step, TINY)) - weights @ hazard)

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Bools, Floats, Ints
+from compound_survival.arrays import Bools, Floats, Ints, max_by
 from compound_survival.errors import Refusal
 from compound_survival.sample.columns import MAX_COUNT, Column, Columns, Table, listing, positions
 from compound_survival.sample.covariates import Design
@@ -278,9 +278,7 @@ def _choose(name: str, value: object, choices: Any) -> None:
 
 def _largest(codes: Ints, values: Floats) -> Floats:
     """The largest value of each row's unit."""
-    largest = np.full(codes.max() + 1, -np.inf)
-    np.maximum.at(largest, codes, values)
-    return largest[codes]
+    return max_by(codes, values, codes.max() + 1)[codes]
 
 
 def _same_within_unit(columns: Columns, name: str, codes: Ints, values: Floats) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints, compact
+from compound_survival.arrays import TINY, Floats, Ints, compact
 from compound_survival.errors import Refusal
 from compound_survival.sample.columns import Column, Columns, listing, positions, to_pandas
 from compound_survival.sample.groups import Level, groups_of_new_rows
@@ -234,7 +234,7 @@ def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
         unit = positions(sample.unit_index, index)
     covariates = stratum = None
     if sample.covariates is not None:
-        rows = np.maximum(sample.by_unit(1.0), 1e-300)
+        rows = np.maximum(sample.by_unit(1.0), TINY)
         means = np.column_stack([sample.by_unit(column) / rows for column in sample.covariates.T])
         covariates = means[unit] * (unit >= 0)[:, None]
     if sample.stratum is not None:
