@@ -1,21 +1,22 @@
 """The delete-one Kaplan-Meier fitter."""
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Floats, check_table_size
 from compound_survival.errors import Refusal
-from compound_survival.product_limit import jackknife
+from compound_survival.product_limit import jackknife, regression
 from compound_survival.product_limit.delete_one import DeleteOneCurves
 from compound_survival.product_limit.kernels import Kernel, Side, check_bandwidth
+from compound_survival.product_limit.regression import Kind, Link
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.product_limit.smoothers import Smoother, reference_bandwidth
 from compound_survival.product_limit.standard import CheckedKaplanMeierFitter
 from compound_survival.product_limit.sums import head_sums
-from compound_survival.sample import Column, Sample, read_times
+from compound_survival.sample import Column, Sample, Table, read_times
 
 _PLOT_POINTS = 400
 
@@ -40,9 +41,7 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         values = jackknife.delete_one_survival(self._curves, times)
         return pd.DataFrame(values, times, self._sample.index, copy=False)
 
-    def pseudo_values(
-        self, times: Column, kind: Literal["survival", "rmst"] = "survival"
-    ) -> pd.DataFrame:
+    def pseudo_values(self, times: Column, kind: Kind = "survival") -> pd.DataFrame:
         """Jackknife pseudo-values (W·s − (W − w)·s₋ⱼ)/w, as rows × times.
 
         W is the total weight and w the weight deleted. A row without weight gets s.
@@ -57,13 +56,61 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         if kind not in ("survival", "rmst"):
             raise Refusal(f'must be "survival" or "rmst", not {kind!r}', argument="kind")
         times = self._table_times(times)
-        if self._sample.entry is not None:
+        if np.ptp(self._sample.starts) > 0:
             raise Refusal(
                 "Pseudo-values are biased under delayed entry",
                 "delete_one_survival still gives the delete-one curves",
             )
         values = jackknife.pseudo_values(self._curves, times, area=kind == "rmst")
         return pd.DataFrame(values.T, self._sample.index, times, copy=False)
+
+    def regress(
+        self,
+        formula: str,
+        data: Table,
+        times: Column,
+        kind: Kind = "survival",
+        *,
+        link: Link = "identity",
+    ) -> Any:
+        """Covariates' effects on survival or on restricted mean life, from the `pseudo_values`.
+
+        Censoring must not depend on the covariates. The fit's weights apply.
+
+        Parameters
+        ----------
+        formula
+            The covariates, as in ``"load + site"``.
+        data
+            A table with a row for each fitted row.
+        times, kind
+            As in `pseudo_values`. Several times share the effects, and each has an intercept.
+        link
+            Effects are differences under ``"identity"``, and log ratios under ``"log"``. For
+            survival, ``"logit"`` gives log odds ratios of surviving, and ``"cloglog"`` models
+            the chance of failure, with log hazard ratios as effects.
+
+        Returns
+        -------
+        statsmodels.genmod.generalized_estimating_equations.GEEResults
+            With standard errors that are robust, and clustered by row.
+        """
+        ages, table = np.unique(self._times(times)), self._table
+        values, curve = self.pseudo_values(ages, kind), table.survival(ages)
+        if not len(table.times):
+            raise Refusal("The data hold no failure, so covariates can show no effect")
+        first, last = table.times[0], table.exit[table.weight > 0][-1]
+        for bad, problem in (
+            (
+                ages < first if kind == "survival" else ages <= first,
+                f"when every row is alike: the first failure is at {first:g}",
+            ),
+            ((ages > last) & (curve > 0), f"past the end of follow-up at {last:g}"),
+            ((curve == 0) & (kind == "survival"), "by when every row has failed"),
+        ):
+            if bad.any():
+                raise Refusal(f"holds {ages[bad][0]:g}, {problem}", "leave it out", "times")
+        return regression.regress(values, self._sample, formula, data, kind, link)
 
     def density_at_times(
         self,
