@@ -1,7 +1,6 @@
 """Covariates and strata, and the recipe that builds them again for new rows."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
@@ -156,7 +155,8 @@ class Design:
         parsed = ParsedFormula(formula, [] if columns.data is None else columns.data.columns)
         variables = read_variables(columns.data, parsed.columns)
         time_unit = unit_of_time(columns.time_unit or "days")
-        encoding = Encoding(parsed.terms, variables.iloc[:0].copy(), defaultdict(dict), time_unit)
+        states: dict[Factor, dict[str, Any]] = {f: {} for term in parsed.terms for f in term}
+        encoding = Encoding(parsed.terms, variables.iloc[:0].copy(), states, time_unit)
         values, names, terms = encoding.matrix(variables, columns.index)
         if not names:
             raise RedundantTermsError("has no covariate that varies", argument="formula")

@@ -17,7 +17,8 @@ from unicodedata import normalize
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode
+from formulaic.parser.algos import tokenize
+from formulaic.parser.types import ASTNode, Token
 from formulaic.transforms import TRANSFORMS
 
 from compound_survival.errors import Refusal
@@ -28,6 +29,7 @@ MAX_PRODUCTS = 20_000
 
 _BASES = {"poly", "bs", "cr", "cs", "cc", "hashed"}
 _NUMERIC = {*TRANSFORMS, "offset", "sqrt", "log1p"} - {"C", "I", "hashed", "Treatment"}
+_STATEFUL = {name for name, f in TRANSFORMS.items() if hasattr(f, "__is_stateful_transform__")}
 _TEXT_OR_QUOTED_NAME = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 
 
@@ -127,15 +129,22 @@ def check_term_count(count: int) -> None:
         raise Refusal(problem, "use fewer levels or interactions", "formula")
 
 
+def _not_a_list() -> Refusal:
+    return Refusal('is text that lists covariates, as "load + site", with no "~"', "", "formula")
+
+
 def _expand(formula: Any, unquote: Any) -> list[Any]:
     """The terms, but for the intercept."""
     if isinstance(formula, str):
         formula = _TEXT_OR_QUOTED_NAME.sub(unquote, formula)
+        # formulaic runs parts of a left-hand side as it parses them, and parsing must run nothing.
+        if any("~" in t.token and t.kind is not Token.Kind.PYTHON for t in tokenize(formula)):
+            raise _not_a_list()
         if _products(DefaultFormulaParser().get_ast(formula)) > MAX_PRODUCTS:
             raise Refusal("expands to too many terms", "use fewer interactions", "formula")
         formula = Formula(formula)
     if not isinstance(formula, SimpleFormula):
-        raise Refusal('is text that lists covariates, as "load + site", with no "~"', "", "formula")
+        raise _not_a_list()
     terms = [term for term in formula if term.degree]
     check_term_count(len(terms))
     return terms
@@ -212,8 +221,20 @@ class _Rewriter(ast.NodeTransformer):
             node.keywords = [self.visit(argument) for argument in node.keywords]
         if node.args and ast.unparse(node.func).removeprefix("np.") in _NUMERIC:
             node.args[0] = self._through("_number", node.args[0])
-        place = ast.Constant(f"{node.col_offset}-{node.end_col_offset}")
-        return node if node is self.tree else self._through("_as_fitted", place, node)
+        if function in _STATEFUL:
+            node.keywords.append(ast.keyword("_state", _call("_learnt", _place(node))))
+        return self._as_fitted(node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        return self._as_fitted(node)
+
+    def _as_fitted(self, node: ast.expr) -> ast.expr:
+        return node if node is self.tree else self._through("_as_fitted", _place(node), node)
+
+
+def _place(node: ast.expr) -> ast.Constant:
+    return ast.Constant(f"{node.col_offset}-{node.end_col_offset}")
 
 
 def _function(call: ast.Call) -> str | None:

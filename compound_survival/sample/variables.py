@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.transforms.contrasts import Contrasts
 from pandas.api.types import infer_dtype
 
 from compound_survival.errors import Refusal
@@ -163,7 +163,7 @@ def evaluate(
     def as_fitted(place: str, value: Any) -> Any:
         """A summary of the rows, as in ``load - load.mean()``, keeps the value of the fit."""
         by_row = isinstance(value, dict) or getattr(value, "shape", ())[:1] == (rows,)
-        kept = state.setdefault(place, None if by_row else value)
+        kept = state.setdefault(place, None if by_row or isinstance(value, Contrasts) else value)
         return value if kept is None else kept
 
     helpers = {
@@ -171,13 +171,15 @@ def evaluate(
         "offset": lambda value: value,
         "_as_fitted": as_fitted,
         "_column": lambda position: variables.iloc[:, position],
+        "_learnt": lambda place: state.setdefault(f"transform {place}", {}),
         "_logical": _logical,
         "_number": lambda value: _number(value, time_unit),
         "_plain": _plain,
     }
     try:
         with np.errstate(all="ignore"):
-            value = stateful_eval(factor.code, TRANSFORMS | helpers, None, state, None)
+            # Not formulaic's `stateful_eval`, which pastes the formula's text into more code.
+            value = eval(factor.code, TRANSFORMS | helpers)
             metadata = getattr(value, "__formulaic_metadata__", None)
             if metadata is not None and metadata.kind.value != "categorical":
                 return value
