@@ -81,10 +81,11 @@ def _settings(fit: partial[Fit]) -> Any:
 
 
 def _distribution_name(frozen: Any) -> str:
-    if type(frozen.dist) is not type(_DISTRIBUTIONS.get(frozen.dist.name)):
+    name = str(frozen.dist.name)
+    if type(frozen.dist) is not type(_DISTRIBUTIONS.get(name)):
         problem = f"is a {type(frozen.dist).__name__}, and a stored fit holds no code"
         raise Refusal(problem, "use one of SciPy's named distributions", "censoring")
-    return str(frozen.dist.name)
+    return name
 
 
 def _sparse(values: Floats, columns: Ints, starts: Ints, shape: tuple[int, int]) -> Any:
