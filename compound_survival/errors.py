@@ -36,5 +36,9 @@ class Refusal(ValueError):
         subject = "" if self.argument is None else names.get(self.argument, self.argument) + " "
         return f"{subject}{self.problem}{'; ' if remedy else ''}{remedy}."
 
+    def about(self, subject: str) -> "Refusal":
+        """The same refusal, after a sentence that says what it was met in."""
+        return Refusal(" ".join(filter(None, [subject, self.argument, self.problem])), self.remedy)
+
     def __str__(self) -> str:
         return self.worded({})

@@ -142,6 +142,9 @@ class Family(ABC):
         time, entry = np.where(at_zero, ages.min() / 2, sample.time), sample.entry
         if sample.recurrent:  # Each row starts where the last one ended.
             entry = np.where(sample.continuing, np.roll(time, 1), sample.starts)
+        if sample.lower is not None and sample.upper is not None:
+            lower, upper = (np.where(at_zero, time, v) for v in (sample.lower, sample.upper))
+            sample = replace(sample, lower=lower, upper=upper)
         return replace(sample, time=time, entry=entry)
 
     def require_lifetimes(self, sample: Sample) -> None:

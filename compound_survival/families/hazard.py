@@ -240,6 +240,7 @@ class Pareto(HazardFamily):
     def prepare(self, sample: Sample) -> Sample:
         """Refuse failures before the shortest possible life."""
         sample = super().prepare(sample)
-        early = sample.failed & (sample.time < (self.scale or 0)) & (sample.weights > 0)
+        ages = sample.time if sample.upper is None else sample.upper
+        early = sample.failed & (ages < (self.scale or 0)) & (sample.weights > 0)
         self.refuse(sample, early, "they fail before its scale, so lower it")
         return sample

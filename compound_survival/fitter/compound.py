@@ -1,7 +1,7 @@
 """The public fitter: arguments in, the results' answers out."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from copy import deepcopy
 from typing import Any, Self, cast
 
@@ -13,7 +13,14 @@ from compound_survival.fitter.borrowing import arguments_of, attribute, call
 from compound_survival.presentation import plots, report
 from compound_survival.presentation import summary as text
 from compound_survival.results import Results, Settings
-from compound_survival.sample import Column, Sample, read_counts, read_history, read_lifetimes
+from compound_survival.sample import (
+    Column,
+    Sample,
+    read_counts,
+    read_history,
+    read_intervals,
+    read_lifetimes,
+)
 from compound_survival.sample.stream import Stream
 
 
@@ -89,6 +96,9 @@ class CompoundFitter:
         item
             Rows with the same label are one physical item, whose latest row says whether it is in
             service. In `update`, a known item's new rows continue or supersede its earlier ones.
+        mode
+            The cause of each failure, and blank on running rows. Each mode gets its own curve, and
+            its own rate for each unit. Without `event_observed`, the rows that have a mode failed.
         entry
             The age at which observation began.
         weights
@@ -121,6 +131,24 @@ class CompoundFitter:
         self
         """
         return self._fit(read_lifetimes(**columns, negative=self._negative), columns["time_unit"])
+
+    @arguments_of(read_intervals)
+    def fit_interval_censoring(self, **columns: Any) -> Self:
+        """Fit failures that were found at inspections. Other arguments are as in `fit`.
+
+        Parameters
+        ----------
+        lower_bound
+            The last age at which the item was known to be sound. 0 or blank is left censoring.
+        upper_bound
+            The age at which it was found to have failed. Infinity or blank is a running item, and
+            equal bounds are an exact age.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(read_intervals(**columns, negative=self._negative), columns["time_unit"])
 
     @arguments_of(read_counts)
     def fit_counts(self, **columns: Any) -> Self:
@@ -218,6 +246,21 @@ class CompoundFitter:
             raise NotFittedError("There is no fit yet", remedy)
         return self._results
 
+    @property
+    def modes_(self) -> "dict[Hashable, CompoundFitter] | None":
+        """Each failure mode's own fit, by label, as if no other mode could end a life."""
+        modes = self.results_.modes_
+        return modes and {label: CompoundFitter._holding(own) for label, own in modes.items()}  # type: ignore[return-value]
+
+    @classmethod
+    def _holding(cls, results: Results) -> Self:
+        """The fitter that has some results, and their settings."""
+        settings = deepcopy(results.settings)
+        others = {k: getattr(settings, k) for k in ("bounds", "reference_age", "alpha", "label")}
+        fitter = cls(settings.family, settings.method, **others)
+        fitter._results = results
+        return fitter
+
     estimates_ = attribute(Results.estimates_)
     family_ = attribute(Results.family_)
     reference_age_ = attribute(Results.reference_age_)
@@ -236,12 +279,15 @@ class CompoundFitter:
 
     cumulative_hazard_at_times = call(Results.cumulative_hazard_at_times)
     survival_function_at_times = call(Results.survival_function_at_times)
+    cumulative_incidence = call(Results.cumulative_incidence)
     predict = call(Results.predict)
     predict_history = call(Results.predict_history)
     predict_counts = call(Results.predict_counts)
     predict_survival_function = call(Results.predict_survival_function)
     remaining_life = call(Results.remaining_life)
     forecast = call(Results.forecast)
+    forecast_samples = call(Results.forecast_samples)
+    spares = call(Results.spares)
     backtest = call(Results.backtest)
     flag = call(Results.flag)
     rank = call(Results.rank)

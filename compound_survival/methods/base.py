@@ -10,6 +10,7 @@ import pandas as pd
 from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
 from compound_survival.families import Family
+from compound_survival.posterior import Hazards
 from compound_survival.sample import Sample
 
 Bounds: TypeAlias = tuple[float, float] | None
@@ -47,6 +48,10 @@ class Rule(ABC):
 
     def survival(self, times: Floats) -> Floats | None:
         """The fleet's survival curve, if the method has one."""
+        return None
+
+    def hazards(self, new_units: Sample | None = None) -> Hazards | None:
+        """What predictions need of the fitted units, or of new ones, if the method has it."""
         return None
 
     def prior(self) -> pd.DataFrame | None:

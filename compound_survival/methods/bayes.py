@@ -19,7 +19,8 @@ from compound_survival.inference.summary import Effects
 from compound_survival.inference.terms import Terms
 from compound_survival.methods.base import Method, Rule
 from compound_survival.model.model import Model
-from compound_survival.posterior import Posterior
+from compound_survival.posterior import Competing, Posterior
+from compound_survival.posterior.total import Total
 from compound_survival.sample import Sample
 
 
@@ -91,17 +92,23 @@ class BayesRule(Rule):
             raise Refusal("The fit was made with fit_counts, so new units go to predict_counts")
         return self.population.posterior(sample)
 
+    def hazards(self, new_units: Sample | None = None) -> Competing:
+        """The posterior of the fitted units, or of new ones, as the one cause of failure."""
+        return Competing(
+            (self.posterior if new_units is None else self.population.posterior(new_units),)
+        )
+
     def predict(self, sample: Sample) -> Floats:
         """Estimates for new units, from all the fitted ones."""
         return self.of_new_units(sample).marginals.mean
 
     def columns(self, alpha: float) -> dict[str, np.ndarray]:
         """The posterior means and equal-tailed intervals."""
-        return _columns(self.posterior, alpha)
+        return interval_columns(self.posterior, alpha)
 
     def predict_columns(self, sample: Sample, alpha: float) -> dict[str, np.ndarray]:
         """The same columns for new units."""
-        return _columns(self.of_new_units(sample), alpha)
+        return interval_columns(self.of_new_units(sample), alpha)
 
     def settings(self) -> dict[str, float]:
         """What the method chose or measured, where it is one of the fit's parameters."""
@@ -131,7 +138,7 @@ def own_and_pooled(rule: Rule, sample: Sample) -> tuple[Floats, float]:
     return alone[likelihood.terms.units], likelihood.pooled(x)
 
 
-def _columns(posterior: Posterior, alpha: float) -> dict[str, np.ndarray]:
+def interval_columns(posterior: Posterior | Total, alpha: float) -> dict[str, np.ndarray]:
     """Estimates with their equal-tailed intervals, stretched to hold them."""
     mean = posterior.marginals.mean
     lower, upper = posterior.intervals.quantiles(np.array([alpha / 2, 1 - alpha / 2]))

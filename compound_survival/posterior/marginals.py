@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -86,6 +87,20 @@ class Marginals:
         """Each unit's quantile at each level."""
         columns = zip(self._histogram_quantiles(levels).T, special.ndtri(levels), strict=True)
         return [self._for_units(self._with_normal(x[self.code], score)) for x, score in columns]
+
+    def table(self, levels: Floats) -> Floats:
+        """The same as levels × units, which is faster for many levels and few units."""
+        x = self._histogram_quantiles(levels)[self.code].T
+        return self._for_units(self._with_normal(x, special.ndtri(levels)[:, None]).T).T
+
+    def take(self, units: Ints) -> Self:
+        """The marginals of some of the units."""
+        owners = self.owner[units]
+        kept, code = np.unique(self.code[owners], return_inverse=True)
+        histograms = self.centres[kept], self.variances[kept], self.cumulative[kept]
+        normal = self.offset[owners], None if self.error is None else self.error[owners]
+        bins, owner = (self.low, self.high), np.arange(len(units))
+        return type(self)(self.family, owner, code, *histograms, *bins, *normal, self.limits)
 
     def above(self, threshold: float) -> Floats:
         """Each unit's probability that its parameter exceeds a value."""

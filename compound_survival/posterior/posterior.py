@@ -1,7 +1,8 @@
 """The posterior of some units."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -14,24 +15,24 @@ from compound_survival.arrays import (
     chunks,
     compact,
     one_of_each,
-    sum_by,
     summing,
 )
 from compound_survival.families import Family
+from compound_survival.posterior.cohorts import EXACT_ITEMS, RISK_STEP, Cohorts
 from compound_survival.posterior.marginals import Marginals
-from compound_survival.posterior.predictive import Atoms, Predictive
-from compound_survival.posterior.scenarios import FEWEST_SCENARIOS, Scenarios
+from compound_survival.posterior.predictive import Atoms
+from compound_survival.posterior.scenarios import Scenarios
 from compound_survival.sample import Items
 
-EXACT_ITEMS = 300
-"""So many items are each their own cohort."""
-WORK = 1_000_000
-"""Scenarios × cohorts × atoms, unless the least of each that will do come to more."""
-_MOST_PAIRS = 16
-_COHORTS, _COHORTS_A_CURVE = 2500, 8
-_APART = 5000  # Up to so many sets of items are kept out of each other's cohorts, if asked.
-# A cohort spans at first a 48th of the ages, an 8th in log age, and these in θ and its variation.
-_EVEN_AGES, _LOG_AGES, _RISK_STEP, _VARIATION_STEP = 48, 8, 0.12, 0.12
+_VARIATION_STEP = 0.12  # Posteriors of one form agree to this in the log of their variation.
+
+
+class Curves(NamedTuple):
+    """Each item's curve; and each curve's stratum, and its position among units' own curves."""
+
+    code: Ints
+    strata: Ints
+    own: Ints
 
 
 class Conditionals(Protocol):
@@ -85,136 +86,56 @@ class Posterior:
         """Each item's place in the arrays."""
         return self.marginals.owner[items.unit]
 
-    def predictive(
-        self,
-        items: Items,
-        wanted: Literal["spread", "mean", "central"] = "spread",
-        *,
-        apart: Ints | None = None,
-        work: float = WORK,
-        scenarios: int | None = None,
-        exact: bool = False,
-        smooth: bool = False,
-    ) -> Predictive:
-        """The posterior of some items' hazards.
+    def locations(self, items: Items) -> Floats:
+        """Each item's mean θ on the link scale, with its effects."""
+        scenarios = self.scenarios
+        effects = scenarios.model.effects(scenarios.places[0], items)
+        return np.asarray(self.location[self.owners(items)] + effects)
 
-        Parameters
-        ----------
-        wanted
-            Whether intervals are wanted, or only expected values, or only a central scenario.
-        apart
-            Codes from zero of sets of items, such as units, whose own uncertainty is wanted.
-        work, scenarios
-            A budget for scenarios × cohorts × atoms, and the number of scenarios if that is fixed.
-        exact, smooth
-            Whether each item must be its own cohort, and whether tail probabilities are wanted,
-            which need more atoms than moments do.
-        """
-        model, family, owner = self.scenarios.model, self.family, self.owners(items)
-        location = self.location[owner] + model.effects(self.scenarios.places[0], items)
+    def curves(self, items: Items) -> Curves:
+        """The distinct baseline curves of some items."""
         zeros = np.zeros(len(items), dtype=np.intp)
         strata = zeros if items.stratum is None else items.stratum
-        own = zeros - 1 if self.own_curves is None else self.own_curves[owner]
-        curve, curves = compact(strata, own) if model.random_effects else (zeros, 1)
-        cohort: Ints = np.arange(len(items))
-        form, count = self.marginals.code[owner], len(items)
-        if len(items) > EXACT_ITEMS and not exact:
-            form = self._forms()[form]
-            cohort, count = self._cohorts(items, location, [curve, form], apart, curves)
-        example, share = one_of_each(cohort, count), items.count + 1e-12
-        share /= sum_by(cohort, share, count)[cohort]
-        cohorts = replace(
-            items.take(example),
-            age=sum_by(cohort, share * items.age, count),
-            count=sum_by(cohort, items.count, count),
-            limit=None if items.limit is None else sum_by(cohort, share * items.limit, count),
-        )
+        own = zeros - 1 if self.own_curves is None else self.own_curves[self.owners(items)]
+        code, count = compact(strata, own) if self.scenarios.model.random_effects else (zeros, 1)
+        first = one_of_each(code, count)
+        return Curves(code, strata[first], own[first])
 
-        classes, row = np.unique(form[example], return_inverse=True)
-        drawn = wanted == "spread" or (wanted == "mean" and not self.scenarios.plug_in)
-        pairs = int(np.clip(2 + 8 * self._variations()[classes].max(), 2, _MOST_PAIRS))
-        room = work / (2 * count)
-        fit = 2 ** np.floor(np.log2(room / min(pairs, 4)))
-        fit = np.clip(fit, FEWEST_SCENARIOS, len(self.scenarios))
-        size = (scenarios or int(fit)) * drawn
-        pairs = int(np.clip(room / (size + 1), min(pairs, 3), pairs if count > 16 else _MOST_PAIRS))
-        theta, chances = (
-            part[:, row] for part in self._atoms(classes, size, max(pairs, 8 * smooth))
-        )
-
-        moves, own_location = self._moves(items, location, cohort, share, cohorts, size)
-        moves -= self.marginals.centres[classes][row]
-        if family.link == "log":
-            theta *= np.exp(np.minimum(moves, 600.0))[..., None]
-        else:
-            theta = family.from_link(family.to_link(theta) + moves[..., None])
-        weights = np.append(1.0, np.zeros(size))
-        if size and not self.scenarios.plug_in:
-            weights = (1 - weights) / size
-        typical = None
-        if count < len(items):
-            each = family.from_link(own_location)
-            typical = each, sum_by(cohort, share * each, count)
-        first = one_of_each(curve, curves)
-        baselines = self.scenarios.baselines(size, strata[first], own[first])
-        atoms = Atoms(theta, chances)
-        return Predictive(
-            items, cohort, cohorts, weights, atoms, baselines, curve[example], typical
-        )
-
-    def _step(self) -> float:
+    @cached_property
+    def step(self) -> float:
         """The change on the link scale that multiplies a hazard by about e."""
         model = self.scenarios.model
         if self.family.link != "identity":
             return 1.0
         return model.fitted_family(self.scenarios.places[0]).shape_value or model.scale
 
-    def _variations(self) -> Floats:
+    @cached_property
+    def variations(self) -> Floats:
         """Each histogram's standard deviation, in such steps."""
         marginals = self.marginals
-        scale = np.exp(marginals.centres) + TINY if self.family.link == "log" else self._step()
+        scale = np.exp(marginals.centres) + TINY if self.family.link == "log" else self.step
         return np.asarray(np.sqrt(marginals.variances) / scale)
 
-    def _forms(self) -> Ints:
-        """For each histogram, one of a few that has all but the same form."""
+    def forms(self, items: Items, few: bool) -> Ints:
+        """Each item's histogram, or one of a `few` that has all but the same form."""
         marginals = self.marginals
-        if len(marginals.centres) <= EXACT_ITEMS:
-            return np.arange(len(marginals.centres))
-        variations = np.log(self._variations() + 0.02) / _VARIATION_STEP
-        centres = marginals.centres / (2 * _RISK_STEP * self._step())
+        own = marginals.code[self.owners(items)]
+        if not few or len(marginals.centres) <= EXACT_ITEMS:
+            return own
+        variations = np.log(self.variations + 0.02) / _VARIATION_STEP
+        centres = marginals.centres / (2 * RISK_STEP * self.step)
         code, count = compact(
             *(np.floor(v - np.median(v) + OFF_EDGE) for v in (centres, variations))
         )
         order, sizes = np.lexsort((marginals.centres, code)), np.bincount(code, minlength=count)
-        return np.asarray(order[np.cumsum(sizes) - sizes // 2 - 1][code])
+        return np.asarray(order[np.cumsum(sizes) - sizes // 2 - 1][code][own])
 
-    def _cohorts(
-        self, items: Items, location: Floats, keys: list[Ints], apart: Ints | None, curves: int
-    ) -> tuple[Ints, int]:
-        """Each item's cohort, as fine as their number allows."""
-        sets = curves
-        if apart is not None and apart.max() < _APART:
-            keys, sets = [*keys, apart], max(curves, int(apart.max()) + 1)
-        axes = [_age_scale(items.age)]
-        if items.limit is not None:
-            keys = [*keys, (items.limit > items.age).astype(np.intp)]
-            if items.limit.min() < items.limit.max():
-                room = np.maximum(items.limit - items.age, 0.0)
-                axes.append(_age_scale(np.minimum(room, 4 * np.ptp(items.age) or np.median(room))))
-        fixed = compact(*keys)[0]
-        risk = (location - np.median(location[:: len(location) // 1000 + 1])) / (
-            _RISK_STEP * self._step()
-        )
-        fineness, most = 1.0, max(_COHORTS, _COHORTS_A_CURVE * sets)
-        while True:
-            bins = [np.floor(axis * fineness + OFF_EDGE) for axis in axes]
-            cohort, count = compact(fixed, *bins, np.floor(risk * fineness**0.6 + OFF_EDGE))
-            if count <= most or fineness < 0.1:
-                return cohort, count
-            fineness *= np.clip((most / count) ** 0.7, 0.09 / fineness, 0.7)
+    def atoms(self, forms: Ints, size: int, pairs: int) -> Atoms:
+        """Some histograms' atoms, in the central scenario and the next `size`."""
+        classes, row = np.unique(forms, return_inverse=True)
+        return Atoms(*(table[:, row] for table in self._atoms(classes, size, pairs)))
 
     def _atoms(self, classes: Ints, size: int, pairs: int) -> Atoms:
-        """The atoms in the central scenario and the next `size`."""
         central = self.central.atoms(classes, 1, pairs)
         if not size:
             return central
@@ -239,15 +160,25 @@ class Posterior:
             np.concatenate([padded(central.chances, "constant"), padded(chances, "constant")]),
         )
 
-    def _moves(
-        self, items: Items, location: Floats, cohort: Ints, share: Floats, cohorts: Items, size: int
-    ) -> tuple[Floats, Floats]:
-        """Each cohort's mean θ on the link scale in each scenario, and each item's overall."""
+    def moved(self, theta: Floats, moves: Floats) -> Floats:
+        """Atoms after their `moves`."""
+        if self.family.link == "log":
+            return theta * np.exp(np.minimum(moves, 600.0))[..., None]
+        return self.family.from_link(self.family.to_link(theta) + moves[..., None])
+
+    def moves(
+        self, cohorts: Cohorts, averages: Items, location: Floats, forms: Ints, size: int
+    ) -> tuple[Floats, tuple[Floats, Floats] | None]:
+        """How far each cohort's θ lies from its form's, as scenarios × cohorts on the link scale.
+
+        Also gives `Cause.typical`.
+        """
+        items, cohort, share = cohorts.items, cohorts.code, cohorts.share
         scenarios, model, count = self.scenarios, self.scenarios.model, len(cohorts)
         draws, draw = np.unique(scenarios.draw[: size + 1], return_inverse=True)
         # Rates are averaged as they are, since expected failures go with their sum.
         forth, back = (np.exp, np.log) if self.family.link == "log" else (np.positive, np.positive)
-        middle = sum_by(cohort, share * location, count)
+        middle = cohorts.mean(location)
         departure, own, owner = location - middle[cohort], location, self.owners(items)
         if self.shifts is not None and model.has_effects:
             totals, own = np.zeros((count, len(draws))), np.empty(len(items))
@@ -265,17 +196,13 @@ class Posterior:
             used = np.unique(tally.indices) if len(items) < len(self.shifts) / 4 else slice(None)
             totals = tally[:, used] @ np.exp(self.shifts[used][:, draws])
         else:
-            totals = sum_by(cohort, share * forth(departure), count)[:, None]
+            totals = cohorts.mean(forth(departure))[:, None]
             if self.shifts is not None:
-                totals = totals + self.shifts[self.owners(cohorts)][:, draws]
+                totals = totals + self.shifts[self.owners(averages)][:, draws]
         moves = (back(totals) + middle[:, None]).T[draw if totals.shape[1] > 1 else 0 * draw]
-        along = model.effects(scenarios.places - scenarios.places[0], cohorts, offsets=False)
+        along = model.effects(scenarios.places - scenarios.places[0], averages, offsets=False)
         if isinstance(along, np.ndarray):
             moves += along.T[scenarios.place[: size + 1]]
-        return moves, own
-
-
-def _age_scale(ages: Floats) -> Floats:
-    """A scale on which ages a step apart are close both in proportion and in absolute terms."""
-    shares = (ages - min(ages.min(), 0.0)) / (np.ptp(ages) + max(ages.min(), 0.0) or 1.0)
-    return np.asarray(_EVEN_AGES * shares + _LOG_AGES * np.log(shares + 1e-4))
+        moves -= self.marginals.centres[forms]
+        each = self.family.from_link(own)
+        return moves, None if cohorts.are_single else (each, cohorts.mean(each))

@@ -56,14 +56,14 @@ class Scenarios:
                 total = total + (codes >= block.count)[:, None] * self.spreads[name] * scores
         return total
 
-    def baselines(self, count: int, strata: Ints, own_curves: Ints) -> "Baselines":
-        """The hazards of some curves in the central scenario and the next `count`."""
-        model, some = self.model, slice(count + 1)
+    def baselines(self, some: Ints, strata: Ints, own_curves: Ints) -> "Baselines":
+        """The hazards of some curves in some scenarios, of which the first is the central one."""
+        model = self.model
         x = self.places[self.place[some]] + self.errors[self.draw[some]]
         if model.curve is None or self.log_increments is None:
             return _Named.of(model, model.log_shapes(x)[:, strata])
         fleet = self.log_increments[some, None]
-        totals = np.zeros((count + 1, len(strata), fleet.shape[-1] + 1))
+        totals = np.zeros((len(some), len(strata), fleet.shape[-1] + 1))
         for rows in chunks(len(strata), fleet.size, 2**17):
             logs = fleet + model.departures(x, "stratum", strata[rows])
             logs = np.minimum(logs + model.own_curves(x, own_curves[rows]), 600.0)

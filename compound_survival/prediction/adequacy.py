@@ -6,12 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
-from compound_survival.arrays import Floats, sum_by
+from compound_survival.arrays import Floats, Ints, sum_by, weighted_quantile
 from compound_survival.families import Family, HazardFamily
-from compound_survival.posterior import Posterior
-from compound_survival.prediction.fleet import at_risk, expected_failures
+from compound_survival.posterior import Hazards
+from compound_survival.prediction.fleet import RowHazards, at_risk, expected_failures, row_hazards
 from compound_survival.sample import Sample
 
 _CLEAR, _HINT = 0.002, 0.05
@@ -68,9 +68,13 @@ def _adequacy(statistic: float, freedom: int, failures: float) -> Adequacy:
     return Adequacy(p_value, float(np.sqrt(max(statistic - freedom, 0.0) / failures)))
 
 
-def check_hazard(posterior: Posterior, sample: Sample) -> Adequacy | None:
+def check_hazard(
+    sample: Sample, family: Family, posterior: Hazards, batch: float
+) -> Adequacy | None:
     """Test the fitted units' posterior against their rows, if there are enough failures."""
-    return _check(sample, posterior.family, partial(expected_failures, posterior), posterior.batch)
+    if sample.inspected:
+        return _check_intervals(sample, family, partial(row_hazards, posterior))
+    return _check(sample, family, partial(expected_failures, posterior), batch)
 
 
 def check_curve(
@@ -81,14 +85,79 @@ def check_curve(
     def expect(rows: Sample, mesh: Floats) -> Floats:
         return at_risk(rows, mesh, rows.row_weights) * np.diff(hazard(mesh), prepend=0.0)
 
+    def each(rows: Sample, mesh: Floats) -> RowHazards:
+        return RowHazards(hazard(mesh)[None], np.zeros(len(rows), dtype=int), np.ones(len(rows)))
+
+    if sample.inspected:
+        return _check_intervals(sample, family, each)
     return _check(sample, family, expect, 1.0)
+
+
+def _bands(sample: Sample) -> int:
+    """How many bands of age there are failures for."""
+    return int(min(sample.n_failures / 6, 2 * np.cbrt(sample.n_failures), 20))
+
+
+def _check_intervals(
+    sample: Sample, family: Family, hazards: Callable[[Sample, Floats], RowHazards]
+) -> Adequacy | None:
+    """The likelihood ratio for a factor on the hazard in each band of age, against one for all."""
+    assert sample.lower is not None
+    assert sample.upper is not None
+    if (bands := _bands(sample)) < 3:
+        return None
+    weights, failed = sample.row_weights, np.flatnonzero(sample.events * sample.row_weights)
+    lower, upper, counts = sample.lower[failed], sample.upper[failed], weights[failed]
+    levels = np.arange(1, bands * _PARTS) / (bands * _PARTS)
+    ends = weighted_quantile(upper, counts, levels)
+    youngest, oldest = min(sample.lower.min(), 0.0), sample.upper[weights > 0].max()
+    edges = np.unique([youngest, *ends[_PARTS - 1 :: _PARTS], oldest])
+    mesh = np.unique(
+        [*ends, *weighted_quantile(lower, counts, levels), *np.linspace(youngest, oldest, 64)]
+    )
+    table, cohort, factor = hazards(sample, mesh)
+
+    def in_bands(ages: Floats, rows: Ints) -> Floats:
+        """Some rows' cumulative hazards up to some ages, held within each band."""
+        place = np.interp(ages, mesh, np.arange(len(mesh), dtype=float))
+        below = np.minimum(place.astype(int), len(mesh) - 2)
+        low, high = table[cohort[rows], below], table[cohort[rows], below + 1]
+        limits = table[:, np.searchsorted(mesh, edges)][cohort[rows]]
+        totals = (low + (place - below) * (high - low))[:, None]
+        return np.asarray(factor[rows, None] * np.clip(totals, limits[:, :-1], limits[:, 1:]))
+
+    starts = np.full(len(sample), youngest) if sample.entry is None else sample.entry
+    exposure = sum(
+        weights[rows] @ (in_bands(sample.lower[rows], rows) - in_bands(starts[rows], rows))
+        for rows in np.array_split(np.arange(len(sample)), len(sample) // 2**14 + 1)
+    )
+    rises = in_bands(upper, failed) - in_bands(lower, failed)
+    band = np.minimum(np.searchsorted(edges[1:], upper), len(edges) - 2)
+    # An exact age is a very short interval, whose length does not matter.
+    exact = rises.sum(axis=1) <= 0
+    rises[exact, band[exact]] = 1e-9
+
+    def loss(factors: Floats) -> tuple[Floats, Floats]:
+        y = np.clip(rises @ factors, 1e-30, 300.0)
+        return exposure @ factors - counts @ np.log(-np.expm1(-y)), exposure - counts / np.expm1(
+            y
+        ) @ rises
+
+    ones = np.ones(len(edges) - 1)
+    common = optimize.minimize_scalar(lambda x: loss(np.exp(x) * ones)[0], bounds=(-3, 3))
+    best = optimize.minimize(
+        loss, np.exp(common.x) * ones, jac=True, bounds=[(1e-6, 1e3)] * len(ones)
+    )
+    shares = rises / rises.sum(axis=1, keepdims=True)
+    freedom = np.linalg.matrix_rank(shares.T @ shares, rtol=1e-6) - 1 - bool(family.n_free)
+    return _adequacy(2 * (common.fun - best.fun), freedom, counts.sum()) if freedom > 0 else None
 
 
 def _check(
     sample: Sample, family: Family, expect: Callable[[Sample, Floats], Floats], dispersion: float
 ) -> Adequacy | None:
     """Two tests in one: the deviance in bands of age, and the score for a bend in the hazard."""
-    bands = int(min(sample.n_failures / 6, 2 * np.cbrt(sample.n_failures), 20))
+    bands = _bands(sample)
     if not sample.has_ages or family.discrete or bands < 3:
         return None
     failures = sample.events * sample.row_weights
@@ -138,7 +207,7 @@ def check_shared_shape(sample: Sample, family: Family, batch: float) -> Adequacy
     """
     counts = sample.by_unit(sample.events)
     tested = (counts >= _FAILURES_A_UNIT) & (sample.unit_weights > 0)
-    plain = sample.has_ages and sample.design is None and not sample.step
+    plain = sample.has_ages and sample.design is None and sample.lower is None
     if not (plain and isinstance(family, HazardFamily)) or tested.sum() < 2:
         return None
     hazards = np.stack([family.statistic(t) / family.age for t in (sample.time, sample.starts)])

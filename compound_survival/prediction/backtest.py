@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints, sum_by
+from compound_survival.arrays import Floats, Ints, sum_by, weighted_quantile
 from compound_survival.errors import Refusal
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.sample import Roster, Sample
-from compound_survival.sample.ties import ROUND_OFF, tie_ages
+from compound_survival.sample.columns import listing
+from compound_survival.sample.inspections import middles
+from compound_survival.sample.ties import ROUND_OFF, same_age, tie_ages
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
@@ -22,24 +24,42 @@ class Cut:
     ----------
     roster
         Each item's limit is the age at which its observation was to end.
-    waits, failures, units
-        The time from the cut to each later failure of those items, its count, and the unit that
-        its item was in at the cut.
+    soonest, waits, failures, units, modes
+        For each later failure of those items: the least and the most time from the cut to it, its
+        count, the unit that its item was in at the cut, and any mode.
     """
 
     sample: Sample
     roster: Roster
+    soonest: Floats
     waits: Floats
     failures: Floats
     units: Ints
+    modes: Ints | None
 
-    def observed(self, horizons: Floats, by_unit: bool = False) -> Floats:
-        """The failures that came within each of some increasing horizons, or units × horizons."""
-        units, size = (self.units, self.sample.n_units) if by_unit else (0, 1)
-        period, width = np.searchsorted(horizons * (1 + ROUND_OFF), self.waits), len(horizons) + 1
-        counts = sum_by(units * width + period, self.failures, size * width).reshape(size, width)
-        totals = np.cumsum(counts[:, :-1], axis=1)
-        return totals if by_unit else np.asarray(totals[0])
+    def observed(self, horizons: Floats, sets: Ints, size: int) -> Floats:
+        """Sets × horizons: the failures that came within each, given each failure's set.
+
+        One whose interval holds the horizon counts by the share of the interval that came before.
+        """
+        lengths, table = self.waits - self.soonest, np.empty((size, len(horizons)))
+        for column, horizon in zip(table.T, horizons, strict=True):
+            part = np.clip(horizon - self.soonest, 0.0, lengths) / np.where(lengths, lengths, 1.0)
+            came = np.maximum(part, self.waits <= horizon * (1 + ROUND_OFF))
+            column[:] = sum_by(sets, self.failures * came, size)
+        return table
+
+
+def usual_cut(sample: Sample) -> float:
+    """The median age at failure, or the nearest inspection to it that no interval spans."""
+    counts = sample.events * sample.weights
+    median = float(weighted_quantile(sample.time, counts, 0.5))
+    if sample.lower is None:
+        return median
+    lower, upper = np.sort(sample.lower[counts > 0]), np.sort(sample.time[counts > 0])
+    begun, ended = np.searchsorted(lower, upper), np.searchsorted(upper, upper, side="right")
+    free = upper[(begun <= ended) & (upper < sample.time.max())]
+    return float(free[np.abs(free - median).argmin()]) if len(free) else median
 
 
 def cut_sample(
@@ -63,7 +83,20 @@ def cut_sample(
     entry = None if sample.entry is None else start
     events = sample.events * ~after
     earlier = replace(sample, time=np.minimum(time, cut), entry=entry, events=events, item=item)
-    earlier = earlier.take(kept)
+    soonest = time
+    if sample.lower is not None:
+        soonest = np.where(same_age(sample.lower, cut), cut, sample.lower)
+        if (spanned := after & (soonest < cut) & (sample.weights > 0)).any():
+            raise Refusal(
+                f"The cut falls within the intervals of rows {listing(sample.index[spanned])}, so "
+                "it is not known how those items then stood",
+                "cut at an age at which all were inspected, with $cut_age",
+            )
+        lower = np.where(events > 0, np.minimum(soonest, earlier.time), earlier.time)
+        earlier = replace(
+            earlier, time=middles(lower, earlier.time), lower=lower, upper=earlier.time
+        )
+    earlier = replace(earlier.take(kept), retired=None)
     goes_on = sample.recurrent | sample.continued | ~sample.failed
     running = after | (time == cut) & (end > cut) & goes_on
     items = earlier.as_items(earlier.time).take(
@@ -76,7 +109,9 @@ def cut_sample(
         later = later[time[later] == _of_item(item[later], time[later], "min")]
     roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], 1e300)))
     waits, failures = (time - cut) * (1 + 4 * ROUND_OFF * delayed), sample.events * sample.weights
-    return Cut(earlier, roster, waits[later], failures[later], unit_at_cut[item[later]])
+    spans = (waits - (time - soonest))[later], waits[later]
+    modes = None if sample.mode is None else sample.mode[later]
+    return Cut(earlier, roster, *spans, failures[later], unit_at_cut[item[later]], modes)
 
 
 def _of_item(item: Ints, values: Floats, statistic: str) -> Floats:

@@ -9,12 +9,15 @@ import pandas as pd
 from scipy import integrate, special
 
 from compound_survival.arrays import Floats
-from compound_survival.families import Family
-from compound_survival.prediction.adequacy import Adequacy
+from compound_survival.product_limit.incidence import observed_incidence
 from compound_survival.product_limit.risk import RiskTable, percentiles
+from compound_survival.product_limit.turnbull import Turnbull
 from compound_survival.sample import Sample
+from compound_survival.sample.inspections import at_upper_bounds
 
+_COLUMNS = ["kaplan_meier", "lower", "upper", "compound"]
 _MESH = 400
+_INSPECTIONS = 12  # So few ages of inspection are themselves the ages to compare at.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,8 @@ class Comparison:
     ----------
     table
         A row for each summary: ``kaplan_meier``, its ``lower`` and ``upper`` limits, and
-        ``compound``. A life that the data do not reach is infinite.
+        ``compound``. A life that the data do not reach is infinite. For failures within intervals,
+        the first column is Turnbull's estimate. With modes, each has rows for its incidence.
     fits
         Whether the fit agrees with the data, or None where too few have failed to tell.
     verdict
@@ -46,6 +50,11 @@ class Comparison:
 def default_times(sample: Sample) -> Floats:
     """A few round ages within the bulk of the data."""
     ages = sample.time[sample.weights > 0]
+    if (
+        sample.upper is not None
+        and len(ends := np.unique(sample.upper[sample.failed])) <= _INSPECTIONS
+    ):
+        return ends
     top = max(np.quantile(ages, 0.95), np.median(sample.time[sample.failed]))
     low = min(0.0, ages.min())
     rough = (top - low) / 5 or 1.0
@@ -55,17 +64,12 @@ def default_times(sample: Sample) -> Floats:
 
 
 def compare(
-    sample: Sample,
-    survival: Callable[[Floats], Floats],
-    times: Floats,
-    adequacy: Adequacy | None,
-    family: Family,
-    alpha: float,
-) -> Comparison:
-    """Compare a fitted curve with the product-limit curve of some lifetimes."""
-    risk, z = RiskTable.of(sample), special.ndtri(1 - alpha / 2)
-    curves = risk.steps_with_limits(alpha)
-    oldest = float(sample.time[sample.weights > 0].max())
+    sample: Sample, survival: Callable[[Floats], Floats], times: Floats, alpha: float
+) -> pd.DataFrame:
+    """Compare a fitted curve with the nonparametric curve of some lifetimes."""
+    risk = Turnbull.of(sample) if sample.inspected else RiskTable.of(sample)
+    curves, z = risk.steps_with_limits(alpha), special.ndtri(1 - alpha / 2)
+    oldest = float(at_upper_bounds(sample).time[sample.weights > 0].max())
     low = min(0.0, float(sample.time.min()))
     spans = np.concatenate([np.linspace(0, 1, _MESH), np.geomspace(1e-9, 1e4, _MESH)])
     mesh = np.unique(np.concatenate([low + (oldest - low) * spans, times, [oldest]]))
@@ -80,8 +84,10 @@ def compare(
         ours = np.interp(-level, -fitted, mesh, right=np.inf)
         rows[name] = [*(float(percentiles(risk.times, c[1:], level)) for c in curves), ours]
     areas = curves[0] * np.diff(risk.times, prepend=low, append=oldest)
-    # Each step's variance counts by the square of the area that lies beyond it.
-    error = np.sqrt(max(np.diff(risk.variance) @ np.cumsum(areas[:0:-1])[::-1] ** 2, 0.0))
+    if isinstance(risk, Turnbull):
+        error = np.sqrt(risk.variance_of(areas[1:]))
+    else:  # Each step's variance counts by the square of the area that lies beyond it.
+        error = np.sqrt(max(np.diff(risk.variance) @ np.cumsum(areas[:0:-1])[::-1] ** 2, 0.0))
     ours = integrate.trapezoid(fitted[mesh <= oldest], mesh[mesh <= oldest])
     mean = low + areas.sum()
     rows[f"mean life up to {oldest:{',.0f' if abs(oldest) >= 1000 else '.4g'}}"] = [
@@ -90,8 +96,13 @@ def compare(
         mean + z * error,
         low + ours,
     ]
-    columns = ["kaplan_meier", "lower", "upper", "compound"]
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-    if adequacy is None:
-        return Comparison(table, None, "There are too few distinct failures to test the family.")
-    return Comparison(table, not adequacy.rejected, adequacy.verdict(family))
+    return pd.DataFrame.from_dict(rows, orient="index", columns=_COLUMNS)
+
+
+def compare_incidence(sample: Sample, fitted: Floats, times: Floats, alpha: float) -> pd.DataFrame:
+    """Compare fitted incidences, as modes × times, with those observed."""
+    assert sample.modes is not None
+    observed = observed_incidence(sample, times, alpha)
+    observed[..., times > at_upper_bounds(sample).time[sample.weights > 0].max()] = np.nan
+    names = [f"incidence of {mode} at {time:g}" for mode in sample.modes for time in times]
+    return pd.DataFrame(np.reshape([*observed, fitted], (4, -1)).T, names, _COLUMNS)

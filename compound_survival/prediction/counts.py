@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from compound_survival.arrays import TINY, Floats, Ints
 from compound_survival.posterior import CERTAIN, Predictive
-from compound_survival.sample import Items
 
 AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
 FromNew: TypeAlias = Callable[[Floats, Ints | None, bool], Floats]
@@ -19,11 +17,12 @@ _RENEWAL_STEPS, _FIRST_STEPS = 120, 12
 _LATTICE = 1.25  # The lattice reaches past the horizon, for scenarios in which lives are shorter.
 
 
-def windows(items: Items, horizon: float) -> Floats:
-    """How much of a horizon counts for each item."""
-    if items.limit is None:
-        return np.full(len(items), horizon)
-    return np.clip(items.limit - items.age, 0.0, horizon)
+class _Step(NamedTuple):
+    """The chance of a first failure within a span, and its mean worth and squared worth."""
+
+    chance: Floats
+    worth: Floats | float = 1.0
+    square: Floats | float = 1.0
 
 
 def count_moments(
@@ -34,39 +33,102 @@ def count_moments(
 ) -> Iterator[tuple[Floats, Floats]]:
     """For each horizon, the mean and variance of the count, as scenarios × cohorts × atoms.
 
-    A replacement has its item's θ, unless it is one of the `newcomers`, which are new units.
+    Each failure counts by its cause's worth. A replacement has its item's θ, unless it is one of
+    the `newcomers`, which are new units.
     """
 
     def from_new(ages: Floats, rows: Ints | None, central: bool) -> Floats:
         hazards = (newcomers or predictive).hazards(ages, rows, aged=False, central=central)
         if newcomers is None:
             return hazards
-        chances = newcomers.atoms.chances[: len(hazards), slice(None) if rows is None else rows]
+        chances = newcomers.chances[: len(hazards), slice(None) if rows is None else rows]
         return np.asarray(
             -np.log1p(np.maximum(np.vecdot(np.expm1(-hazards), chances), 1e-15 - 1))[..., None]
         )
 
     renewals = cache(partial(_Renewals, from_new, len(predictive.cohorts)))
+    longest = predictive.cohorts.window(horizons[-1]).max()
     for horizon in horizons:
-        window = windows(predictive.cohorts, horizon)
-        expected = predictive.hazards(window)
-        if after == "repaired":
+        window = predictive.cohorts.window(horizon)
+        if after == "repaired" and predictive.counts_all:
+            expected = predictive.hazards(window)
             yield expected, expected
-            continue
-        mean = -np.expm1(-expected)
-        if after == "lost" or horizon == 0:
-            yield mean, mean * (1 - mean)
-            continue
-        # Horizons within a factor of 4 share a lattice.
-        later = renewals(horizons[-1] / 4 ** np.floor(np.log2(horizons[-1] / horizon) / 2))
-        # The first failure starts a renewal process, which runs for the rest of the window.
-        square, before = mean.copy(), np.zeros(1)
-        for low, high in pairwise(np.linspace(0, 1, _FIRST_STEPS + 1) ** 2):
-            reached = -np.expm1(-predictive.hazards(high * window))
-            first, variance = later.moments(window * (1 - (low + high) / 2))
-            chance, before = reached - before, reached
-            mean, square = mean + chance * first, square + chance * (first * (2 + first) + variance)
-        yield mean, np.maximum(square - mean**2, 0.0)
+        elif after == "repaired":
+            _, mean, variance = predictive.worth_hazards(window)
+            yield mean, variance
+        elif after == "lost" or not window.any():
+            mean = square = np.zeros(1)
+            for step in _first_failures(predictive, window, _ends(predictive, window)):
+                mean, square = mean + step.chance * step.worth, square + step.chance * step.square
+            yield mean, np.maximum(square - mean**2, 0.0)
+        else:
+            # Horizons within a factor of 4 share a lattice.
+            later = renewals(longest / 4 ** np.floor(np.log2(longest / window.max()) / 2))
+            yield _with_renewals(predictive, newcomers, window, later)
+
+
+def _ends(predictive: Predictive, window: Floats) -> Floats:
+    """Shares of a window, within each of which the causes' hazards are about in proportion."""
+    steps = 1
+    if not predictive.counts_all:  # Which cause comes first matters only if both may come.
+        hazards = np.vecdot(predictive.hazards(window, central=True), predictive.chances[:1])
+        steps = int(np.clip(np.ceil(np.sqrt(hazards.max()) * _FIRST_STEPS), 1, 2 * _FIRST_STEPS))
+    return np.linspace(0, 1, steps + 1)[1:] ** 2
+
+
+def _first_failures(
+    predictive: Predictive, window: Floats, ends: Floats, *, aged: bool = True
+) -> Iterator[_Step]:
+    """The first failure within each of the spans that end at some shares of a window."""
+    before, earlier = np.zeros(1), [np.zeros(1)] * 3
+    for end in ends:
+        if predictive.counts_all:
+            reached = -np.expm1(-predictive.hazards(end * window, aged=aged))
+            yield _Step(reached - before)
+        else:
+            hazards = predictive.worth_hazards(end * window, aged=aged)
+            rise, *worths = (now - then for now, then in zip(hazards, earlier, strict=True))
+            reached, earlier = -np.expm1(-hazards[0]), hazards
+            yield _Step(
+                reached - before, *(np.maximum(v, 0) / np.maximum(rise, TINY) for v in worths)
+            )
+        before = reached
+
+
+def _with_renewals(
+    predictive: Predictive, newcomers: Predictive | None, window: Floats, later: "_Renewals"
+) -> tuple[Floats, Floats]:
+    """The first failure starts a renewal process, which runs for the rest of the window."""
+    ends = np.linspace(0, 1, _FIRST_STEPS + 1) ** 2
+    rests = 1 - (ends[1:] + ends[:-1]) / 2
+    mean = square = np.zeros(1)
+    steps = _first_failures(predictive, window, ends[1:])
+    worths = _later_worths(predictive, newcomers, window, rests)
+    for (chance, own, own_square), rest, (worth, worth_square) in zip(
+        steps, rests, worths, strict=True
+    ):
+        count, variance = later.moments(window * rest)
+        gain, variance = count * worth, count * (worth_square - worth**2) + variance * worth**2
+        mean = mean + chance * (own + gain)
+        square = square + chance * (own_square + gain * (2 * own + gain) + variance)
+    return mean, np.maximum(square - mean**2, 0.0)
+
+
+def _later_worths(
+    predictive: Predictive, newcomers: Predictive | None, window: Floats, rests: Floats
+) -> list[tuple[Floats | float, Floats | float]]:
+    """The mean worth and squared worth of a new item's failure within each falling share."""
+    if predictive.counts_all:
+        return [(1.0, 1.0)] * len(rests)
+    totals, found = np.zeros(1), list[tuple[Floats | float, Floats | float]]()
+    for step in _first_failures(newcomers or predictive, window, rests[::-1], aged=False):
+        rises = np.stack([step.chance, step.chance * step.worth, step.chance * step.square])
+        totals = totals + (
+            rises if newcomers is None else np.vecdot(rises, newcomers.chances)[..., None]
+        )
+        worth, square = totals[1:] / np.maximum(totals[0], TINY)
+        found.append((worth, square))
+    return found[::-1]
 
 
 class _Renewals:

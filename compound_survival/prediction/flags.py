@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from compound_survival.arrays import TINY, Floats, Ints, compact, one_of_each, sum_by
-from compound_survival.posterior import Marginals, Posterior
+from compound_survival.posterior import Hazards, Marginals
 from compound_survival.sample import Items
 
 _RANK_WORK, _FEWEST_QUANTILES, _MOST_QUANTILES = 400_000, 4, 64
@@ -72,11 +72,11 @@ class Risks:
     chances: Floats
 
     @classmethod
-    def of(cls, posterior: Posterior, items: Items, horizon: float, recurrent: bool) -> Self:
+    def of(cls, posterior: Hazards, items: Items, horizon: float, recurrent: bool) -> Self:
         """The risks of items that are lost when they fail, unless failures are `recurrent`."""
         unit, count = compact(items.unit)
         predictive = posterior.predictive(items, apart=unit, smooth=True)
-        ahead, chances = np.full(len(predictive.cohorts), horizon), predictive.atoms.chances
+        ahead, chances = np.full(len(predictive.cohorts), horizon), predictive.chances
         table = predictive.hazards(ahead)
         if recurrent:
             each = predictive.expect(table)[predictive.cohort] * predictive.relative(ahead)

@@ -1,9 +1,11 @@
 """The fleet's fitted curve, which estimates what Kaplan-Meier does."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from compound_survival.arrays import Floats, Ints, check_table_size, chunks, sum_by
-from compound_survival.posterior import Posterior
+from compound_survival.posterior import Hazards
 from compound_survival.sample import Items, Sample
 
 _MESH = 200
@@ -16,7 +18,7 @@ def is_plain(sample: Sample) -> bool:
     return sample.one_lifetime_each and sample.design is None and not (windows or sample.levels)
 
 
-def marginal_hazard(newcomer: Posterior, times: Floats) -> Floats:
+def marginal_hazard(newcomer: Hazards, times: Floats) -> Floats:
     """−log of the survival of a unit drawn from the prior, at the average effects."""
     zero = np.zeros(1, dtype=np.intp)
     item = Items(zero, zero, np.zeros(1), np.ones(1))
@@ -24,7 +26,7 @@ def marginal_hazard(newcomer: Posterior, times: Floats) -> Floats:
     return predictive.survival(times, zero.repeat(len(times)), aged=False).hazard
 
 
-def risk_set_hazard(posterior: Posterior, sample: Sample, times: Floats) -> Floats:
+def risk_set_hazard(posterior: Hazards, sample: Sample, times: Floats, negative: bool) -> Floats:
     """The cumulative hazard that averages posterior hazards over each risk set.
 
     Where no row is at risk, the nearest earlier risk set stands in, or else the first.
@@ -32,7 +34,7 @@ def risk_set_hazard(posterior: Posterior, sample: Sample, times: Floats) -> Floa
     ages = sample.time[sample.weights > 0]
     low, high = ages.min(), ages.max()
     parts = [times, np.linspace(low, high, _MESH)]
-    if not posterior.family.negative:
+    if not negative:
         parts += [np.zeros(1), np.geomspace(max(low, 1e-9 * high), high, _MESH)]
     mesh = np.unique(np.concatenate(parts))
     rates, hazards = _exposure_by_age(posterior, sample, mesh, sample.weights)
@@ -43,7 +45,7 @@ def risk_set_hazard(posterior: Posterior, sample: Sample, times: Floats) -> Floa
     return np.asarray(np.cumsum(steps)[np.searchsorted(mesh, times)])
 
 
-def expected_failures(posterior: Posterior, sample: Sample, mesh: Floats) -> Floats:
+def expected_failures(posterior: Hazards, sample: Sample, mesh: Floats) -> Floats:
     """The failures that the fit expects among the rows at risk, up to each age from the last."""
     rates, hazards = _exposure_by_age(posterior, sample, mesh, sample.row_weights)
     return np.asarray((rates * hazards).sum(axis=0))
@@ -54,10 +56,16 @@ def at_risk(sample: Sample, mesh: Floats, weights: Floats) -> Floats:
     return np.asarray(_at_risk(sample, mesh, weights, np.zeros(len(sample), dtype=int), 1)[0])
 
 
-def _exposure_by_age(
-    posterior: Posterior, sample: Sample, mesh: Floats, weights: Floats
-) -> tuple[Floats, Floats]:
-    """Two factors of the failures expected up to each age from the last, as cohorts × ages."""
+class RowHazards(NamedTuple):
+    """Cumulative hazards as cohorts × ages, and each row's cohort and hazard over that one's."""
+
+    table: Floats
+    cohort: Ints
+    factor: Floats
+
+
+def row_hazards(posterior: Hazards, sample: Sample, mesh: Floats) -> RowHazards:
+    """The rows' posterior mean cumulative hazards at some ages."""
     predictive = posterior.predictive(
         sample.as_items(0 * sample.time), "central", work=_WORK / len(mesh)
     )
@@ -66,13 +74,20 @@ def _exposure_by_age(
     rows = np.arange(count).repeat(len(mesh))
     ages = np.tile(mesh, count)
     hazards = np.empty(count * len(mesh))
-    for part in chunks(len(rows), predictive.atoms.theta.shape[-1]):
+    for part in chunks(len(rows), predictive.chances.shape[-1]):
         hazards[part] = predictive.expect(
             predictive.hazards(ages[part], rows[part], aged=False), rows[part]
         )
-    weights = weights * predictive.relative(np.full(count, np.median(sample.time)), aged=False)
-    rates = _at_risk(sample, mesh, weights, predictive.cohort, count)
-    return rates, np.diff(hazards.reshape(count, -1), prepend=0.0)
+    factor = predictive.relative(np.full(count, np.median(sample.time)), aged=False)
+    return RowHazards(hazards.reshape(count, -1), predictive.cohort, factor)
+
+
+def _exposure_by_age(
+    posterior: Hazards, sample: Sample, mesh: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Two factors of the failures expected up to each age from the last, as cohorts × ages."""
+    table, cohort, factor = row_hazards(posterior, sample, mesh)
+    return _at_risk(sample, mesh, weights * factor, cohort, len(table)), np.diff(table, prepend=0.0)
 
 
 def _at_risk(sample: Sample, mesh: Floats, weights: Floats, group: Ints, count: int) -> Floats:

@@ -1,26 +1,22 @@
-"""The failures to expect, with prediction intervals."""
+"""The failures to expect among some items, and their distribution."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from compound_survival.arrays import TINY, Floats, Ints, compact, sum_by
-from compound_survival.posterior import Posterior, Predictive
-from compound_survival.posterior.posterior import WORK
-from compound_survival.prediction.counts import AfterFailure, count_moments, windows
-from compound_survival.prediction.intervals import count_interval
+from compound_survival.arrays import TINY, Bools, Floats, Ints, compact, sum_by
+from compound_survival.posterior import WORK, Hazards, Predictive
+from compound_survival.prediction.counts import AfterFailure, count_moments
+from compound_survival.prediction.distribution import Counts
 from compound_survival.sample import Items
 
 MAX_HORIZONS = 1000
 _BEYOND = 0.1  # The share of service time past the oldest age seen that earns a warning.
 _MIXTURES = 1500  # More counts than this each get one distribution, and not one a scenario.
-_CORRECTIONS = (
-    400_000  # Items × horizons, past which a total takes its cohorts' averages as they are.
-)
+_CORRECTIONS = 400_000  # Items × horizons, past which a total takes its cohorts' averages.
 _RENEWAL_COST, _MANY_HORIZONS = 12, 64  # Renewals, and more horizons, take fewer scenarios.
 
 
@@ -34,13 +30,15 @@ class Question:
         In increasing order.
     newcomer
         Where a replacement is a new unit, the posterior of one.
+    jointly
+        Whether even many counts keep their scenarios, in which they vary together.
     """
 
     horizons: Floats
     after_failure: AfterFailure
     cumulative: bool
-    alpha: float
-    newcomer: Posterior | None = None
+    newcomer: Hazards | None = None
+    jointly: bool = False
 
 
 class Part(NamedTuple):
@@ -54,7 +52,7 @@ class Part(NamedTuple):
         The oldest age at which each row's curve has been seen.
     """
 
-    posterior: Posterior
+    posterior: Hazards
     items: Items
     copies: Floats | float
     oldest: Floats | float
@@ -68,41 +66,35 @@ class _Moments(NamedTuple):
     variance: Floats
 
 
-def forecast(parts: list[Part], sets: list[Ints], count: int, question: Question) -> pd.DataFrame:
-    """A row for each of `count` sets of items and each horizon, given each part's items' sets."""
-    horizons, found = question.horizons, []
+def forecast(parts: list[Part], sets: list[Ints], count: int, question: Question) -> Counts:
+    """A count for each of `count` sets of items and each horizon, given each part's items' sets."""
+    found, most = [], np.full(count, 0.0 if question.after_failure == "lost" else np.inf)
     for part, codes in zip(parts, sets, strict=True):
         moments = zip(*_moments(part, codes, count, question), strict=True)
         found.append(_Moments(*(np.stack(column, axis=1) for column in moments)))
+        most += sum_by(codes, part.items.count, count)
     size = min(own.mean.shape[-1] for own in found)
-    expected = sum(own.expected for own in found)
-    mean, variance = (sum(own[i][..., :size] for own in found) for i in (1, 2))
-    lower, upper = count_interval(
-        np.reshape(mean, (-1, size)), np.reshape(variance, (-1, size)), question.alpha
+    mean, variance = (
+        np.reshape(sum(own[i][..., :size] for own in found), (-1, size)) for i in (1, 2)
     )
-    pairs = list(zip(parts, sets, strict=True))
-    if question.after_failure == "lost":
-        most = np.repeat(
-            sum(sum_by(codes, p.items.count, count) for p, codes in pairs), len(horizons)
-        )
-        lower, upper = np.minimum(lower, most), np.minimum(upper, most)
-    past, whole = np.sum([_service(p, codes, count, horizons) for p, codes in pairs], axis=0)
-    beyond = np.ravel(past > _BEYOND * whole)
-    return pd.DataFrame(
-        {"expected": np.ravel(expected), "lower": lower, "upper": upper, "beyond_data": beyond}
-    )
+    expected = np.ravel(sum(own.expected for own in found))
+    return Counts(expected, mean, variance, most.repeat(len(question.horizons)))
+
+
+def beyond_data(parts: list[Part], sets: list[Ints], count: int, horizons: Floats) -> Bools:
+    """Which of those counts rest much on ages past the oldest seen."""
+    pairs = zip(parts, sets, strict=True)
+    past, whole = np.sum([_service(part, codes, count, horizons) for part, codes in pairs], axis=0)
+    return np.ravel(past > _BEYOND * whole)
 
 
 def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator[_Moments]:
     """For each horizon, the moments of each set's count."""
-    posterior = part.posterior
-    items = part.items
-    horizons = question.horizons
-    after = question.after_failure
+    posterior, items, horizons, after = *part[:2], question.horizons, question.after_failure
     work = (
         WORK
-        / (_RENEWAL_COST if after == "replaced" else 1)
         / max(1, len(horizons) / _MANY_HORIZONS)
+        / (_RENEWAL_COST if after == "replaced" else 1)
     )
     predictive = posterior.predictive(items, apart=sets if count > 1 else None, work=work)
     newcomers, weights = None, predictive.weights
@@ -112,24 +104,27 @@ def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator
             fresh, work=work, scenarios=len(weights) - 1, exact=True
         )
     tally = _Tally(predictive, sets, count, part.copies)
-    corrects = (
-        count > 1 or len(items) * len(horizons) <= _CORRECTIONS or posterior.own_curves is not None
-    )
-    chances, earlier, counted, since = predictive.atoms.chances, np.zeros(1), np.zeros(1), 0.0
+    corrects = count > 1 or len(items) * len(horizons) <= _CORRECTIONS or predictive.has_own_curves
+    chances, earlier, counted, since = predictive.chances, np.zeros(1), np.zeros(1), 0.0
+    greatest = max(cause.worth for cause in predictive.causes)
     moments = count_moments(predictive, horizons, after, newcomers)
     for horizon, (mean, variance) in zip(horizons, moments, strict=True):
         each = _item_means(predictive, mean, horizon, after) if corrects else None
         if not question.cumulative:
+            # A failure's worth, where there is at most one, is the mean square over the mean.
             dispersion = variance / np.maximum(mean, TINY)
+            worth = (
+                dispersion + mean if after == "lost" else np.minimum(dispersion + mean, greatest)
+            )
             mean, earlier = np.maximum(mean - earlier, 0.0), mean
-            variance = mean * np.maximum(dispersion, 1 - mean)
+            variance = mean * np.maximum(dispersion, worth - mean)
             if each is not None:
                 each, counted = np.maximum(each - counted, 0.0), each
         first = np.vecdot(chances, mean)
         shared = np.vecdot(chances, (mean - first[..., None]) ** 2)
-        within = np.vecdot(chances, variance) * (posterior.batch if after == "repaired" else 1.0)
+        within = np.vecdot(chances, variance) * (predictive.batch if after == "repaired" else 1.0)
         point = weights @ first
-        if count * len(horizons) > _MIXTURES:
+        if count * len(horizons) > _MIXTURES and not question.jointly:
             shared = (shared + (first - first[1:].mean(axis=0)) ** 2)[1:].mean(
                 axis=0, keepdims=True
             )
@@ -138,14 +133,12 @@ def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator
             first, shared, within = first[1:], shared[1:], within[1:]
         if each is not None:
             tally.scale(np.minimum(each / np.maximum(point, TINY)[predictive.cohort], 100.0))
-        variance = tally.sum(within) + tally.by_unit(shared)
-        if posterior.row_exposure is not None:
+        variance = tally.sum(within, squared=True) + tally.by_unit(shared)
+        if predictive.row_exposure is not None:
             # A longer period averages over the variation of several rows.
             ahead = tally.unit_sums(items.count) * (horizon - since) / np.maximum(part.copies, 1)
-            share = np.minimum(
-                posterior.row_exposure[posterior.owners(items)] / (ahead + TINY), 1.0
-            )
-            variance += tally.by_unit(first**2 + shared, posterior.row_dispersion * share)
+            share = np.minimum(predictive.row_exposure / (ahead + TINY), 1.0)
+            variance += tally.by_unit(first**2 + shared, predictive.row_dispersion * share)
         since = 0.0 if question.cumulative else horizon
         yield _Moments(tally.sum(point[None])[:, 0], tally.sum(first), variance)
 
@@ -155,14 +148,17 @@ def _item_means(
 ) -> Floats:
     """Each item's expected count, from its cohort's table."""
     point, cohort = predictive.expect(mean), predictive.cohort
-    if predictive.typical is None:
+    if predictive.is_exact:
         return point[cohort]
-    spans = windows(predictive.cohorts, horizon), windows(predictive.items, horizon)
+    spans = predictive.cohorts.window(horizon), predictive.items.window(horizon)
+    relative = counted = predictive.relative(*spans, worth=True)
     if after == "repaired":
-        return point[cohort] * predictive.relative(*spans)
+        return point[cohort] * counted
+    if not predictive.counts_all:
+        relative = predictive.relative(*spans)
     hazard, elasticity = predictive.survival(spans[0])
-    own = hazard[cohort] * predictive.relative(*spans) ** elasticity[cohort]
-    return np.asarray(np.expm1(-own) * (point / np.minimum(np.expm1(-hazard), -TINY))[cohort])
+    own = np.expm1(-hazard[cohort] * relative ** elasticity[cohort]) * counted / (relative + TINY)
+    return np.asarray(own * (point / np.minimum(np.expm1(-hazard), -TINY))[cohort])
 
 
 class _Tally:
@@ -180,7 +176,8 @@ class _Tally:
 
     def scale(self, factors: Floats | float) -> None:
         """Count each item so many times its cohort's value."""
-        self._weights = self._items.count * factors
+        costs = self._items.cost
+        self._weights = self._items.count * (factors if costs is None else factors * costs)
         self._matrix, self._pairs = self._as_matrix(self._weights), dict[bool, sparse.coo_array]()
 
     def _as_matrix(self, weights: Floats) -> sparse.coo_array:
@@ -192,9 +189,12 @@ class _Tally:
         """For each item, the sum over those of its unit in its set."""
         return sum_by(self._unit, values, 0)[self._unit]
 
-    def sum(self, table: Floats) -> Floats:
-        """Sets × scenarios, for a quantity that adds over items."""
-        return np.reshape(self._matrix @ table.T, (self._shape[0], -1))
+    def sum(self, table: Floats, *, squared: bool = False) -> Floats:
+        """Sets × scenarios, for a quantity that adds over items, by their cost or its square."""
+        matrix = self._matrix
+        if squared and self._items.cost is not None:
+            matrix = self._as_matrix(self._weights * self._items.cost)
+        return np.reshape(matrix @ table.T, (self._shape[0], -1))
 
     def by_unit(self, variances: Floats, factors: Floats | None = None) -> Floats:
         """The same for variances of a kind in which a unit's items vary together."""
@@ -214,7 +214,7 @@ def _service(part: Part, sets: Ints, count: int, horizons: Floats) -> Floats:
     items, times = part.items, np.empty((2, count, len(horizons)))
     covered = np.maximum(part.oldest - items.age, 0.0)
     for column, horizon in enumerate(horizons):
-        window = windows(items, horizon)
+        window = items.window(horizon)
         for row, time in enumerate([np.maximum(window - covered, 0.0), window]):
             times[row, :, column] = (
                 items.count @ time if count == 1 else sum_by(sets, items.count * time, count)

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.optimize import elementwise
 
 from compound_survival.arrays import TINY, Floats, Ints, check_table_size
-from compound_survival.posterior import Posterior, Predictive
+from compound_survival.posterior import Hazards, Predictive
 from compound_survival.prediction.forecast import Part
 from compound_survival.sample import Items
 
@@ -28,15 +28,13 @@ def remaining_life(
 
 
 def _remaining_life(
-    posterior: Posterior, items: Items, horizon: float | None, levels: Floats, scale: float
+    posterior: Hazards, items: Items, horizon: float | None, levels: Floats, scale: float
 ) -> pd.DataFrame:
     predictive = posterior.predictive(items, "mean", work=_WORK)
     table, median = {"age": items.age, "count": items.count}, _percentile(predictive, 0.5, scale)
     if horizon is not None:
         # From as many scenarios as a forecast has, so that the two agree.
-        finer = predictive
-        if not (posterior.scenarios.plug_in or len(predictive.weights) > len(posterior.scenarios)):
-            finer = posterior.predictive(items, "mean")
+        finer = posterior.predictive(items, "mean") if predictive.thinned else predictive
         hazards = finer.item_hazards(np.full(len(finer.cohorts), horizon))
         table["failure_probability"] = -np.expm1(-hazards)
     table["median"] = _for_items(predictive, median)
@@ -46,7 +44,7 @@ def _remaining_life(
         )
     if horizon is not None:
         table["restricted_mean"] = _restricted_mean(predictive, median, horizon)
-    table["never_fails"] = posterior.never_fails[posterior.owners(items)]
+    table["never_fails"] = np.broadcast_to(predictive.never_fails, len(items)).copy()
     return pd.DataFrame(table, items.row, copy=False)
 
 
@@ -68,7 +66,7 @@ def _percentile(predictive: Predictive, survival: float, scale: float) -> Floats
 
 def _for_items(predictive: Predictive, times: Floats) -> Floats:
     """The times in which the items meet as much hazard as their cohorts do in these."""
-    if predictive.typical is None:
+    if predictive.is_exact:
         return times[predictive.cohort]
     ahead = np.where((times > 0) & (times < np.inf), times, 1.0)
     near, far = (predictive.typical_hazard(ahead * factor) + TINY for factor in (0.95, 1.05))

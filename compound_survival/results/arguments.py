@@ -1,20 +1,21 @@
 """Read the arguments of a question, in the terms of one fit."""
 
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints, weighted_quantile
+from compound_survival.arrays import Floats, Ints
 from compound_survival.errors import Refusal
-from compound_survival.prediction.backtest import Cut, cut_sample
+from compound_survival.prediction.backtest import Cut, cut_sample, usual_cut
 from compound_survival.prediction.counts import AfterFailure
 from compound_survival.prediction.forecast import MAX_HORIZONS, Question
 from compound_survival.results.fit import Fit
 from compound_survival.sample import Column, Roster, Sample, read_times
 from compound_survival.sample.columns import aligned, listing
+from compound_survival.sample.inspections import at_upper_bounds
 from compound_survival.sample.roster import new_items, other_items, own_items
 from compound_survival.sample.ties import ROUND_OFF
 
@@ -32,6 +33,20 @@ def probabilities(values: Column, name: str) -> Floats:
     if ((levels <= 0) | (levels >= 1)).any():
         raise Refusal(f"must hold probabilities between 0 and 1, not {values!r}", argument=name)
     return levels
+
+
+def whole(value: object, name: str, least: int = 1) -> int:
+    """One whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise Refusal(f"must be a whole number from {least} up, not {value!r}", argument=name)
+    return int(value)
+
+
+def probability(value: object, name: str) -> float:
+    """One probability that is neither 0 nor 1."""
+    if not 0 < (chance := number(value, name)) < 1:
+        raise Refusal(f"must be between 0 and 1, not {value!r}", argument=name)
+    return chance
 
 
 def candidates(given: Any, usual: tuple[str, ...]) -> list[Any]:
@@ -111,7 +126,7 @@ def question(fit: Fit, horizons: Column, after: AfterFailure | None, cumulative:
     if after != "lost" and family.negative:
         raise Refusal(f'The {family.name} family allows negative lives, so items must be "lost"')
     newcomer = fit.newcomer if after == "replaced" and sample.one_item_each else None
-    return Question(times, after, cumulative, fit.settings.alpha, newcomer)
+    return Question(times, after, cumulative, newcomer)
 
 
 def roster(fit: Fit, in_service: Column, items: Any, after: AfterFailure) -> Roster:
@@ -167,12 +182,12 @@ def limited(fit: Fit, items: Roster, max_age: Column) -> Roster:
         return items
     fit.require_ages("max_age")
     limits = aligned(items.index, fit.settings.time_unit, max_age=max_age)
-    return items.limited(limits.numbers("max_age"))
+    return items.with_values(limit=limits.numbers("max_age"))
 
 
 def cut(fit: Fit, cut_age: Column, cut_back: float | None, end: Column, last: float) -> Cut:
     """The data as they stood at a backtest's cut, which by default suits the `last` horizon."""
-    sample, ends = replace(fit.data, rounding=fit.sample.rounding), None
+    sample, ends = at_upper_bounds(replace(fit.data, rounding=fit.sample.rounding)), None
     if cut_age is not None and cut_back is not None:
         raise Refusal("The cut is given twice", "give $cut_age or $cut_back, not both")
     age: Floats | float | None = None
@@ -194,7 +209,7 @@ def cut(fit: Fit, cut_age: Column, cut_back: float | None, end: Column, last: fl
         if cut_back is not None:
             problem = "needs to know when each item's observation was to end, which a failure hides"
             raise Refusal(problem, "pass $end, or use $cut_age", "cut_back")
-        age = float(weighted_quantile(sample.time, sample.events * sample.weights, 0.5))
+        age = usual_cut(sample)
     earlier = cut_sample(sample, age, back if age is None else None, ends)
     if not len(earlier.roster.known):
         raise Refusal("No item was in service at the cut", "choose an earlier one")

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from compound_survival.arrays import Floats
 from compound_survival.families import Exponential, Flexible, HazardFamily, Normal
 from compound_survival.methods.auto import CURVES_DIFFER, DIFFER, WEIBULL
 from compound_survival.methods.bayes import BayesRule
 from compound_survival.prediction.adequacy import check_shared_shape
 from compound_survival.results.fit import Fit
+from compound_survival.results.modes import ModesFit
 from compound_survival.results.parameters import coefficients
 from compound_survival.sample import Sample
 
@@ -40,7 +43,21 @@ def diagnose(fit: Fit) -> Diagnostics:
         facts["reference age"] = rule.family.age
     facts["pooled estimate"] = fit.pooled
     findings = []
-    if isinstance(rule, BayesRule):
+    if isinstance(fit, ModesFit):
+        counts = [
+            f"{label} ({_failures(own.data):,})"
+            for label, own in zip(fit.labels, fit.fits, strict=True)
+        ]
+        facts["modes"] = ", ".join(counts)
+        for label, own in zip(fit.labels, fit.fits, strict=True):
+            its_rule = own.single_rule
+            its = _posterior_facts(own.sample, its_rule)
+            found = [
+                *islice(_on_units(own.data, its_rule, its), 1),
+                *_on_family(own, its_rule, its),
+            ]
+            findings += [f"Mode {label}: {finding}" for finding in found]
+    elif isinstance(rule, BayesRule):
         facts |= _posterior_facts(fit.sample, rule)
         findings = [*_on_units(data, rule, facts), *_on_family(fit, rule, facts)]
     else:
@@ -50,13 +67,23 @@ def diagnose(fit: Fit) -> Diagnostics:
     return Diagnostics(pd.Series(facts, dtype=object), findings, coefficients(fit))
 
 
+def _counts(data: Sample) -> Floats:
+    return data.weights if data.weight_type == "count" else np.sign(data.weights)
+
+
+def _failures(data: Sample) -> int:
+    return int(data.events @ _counts(data))
+
+
 def _data_facts(data: Sample, read: Sample) -> dict[str, Any]:
-    weights = data.weights if data.weight_type == "count" else 1.0 * (data.weights > 0)
+    weights = _counts(data)
     units = weights.sum() if data.unit is None else np.count_nonzero(data.unit_weights)
     facts: dict[str, Any] = {"units": int(units), "rows": int(weights.sum())}
-    facts |= {"failures": int(data.events @ weights), "exposure": float(data.at_risk @ weights)}
+    facts |= {"failures": _failures(data), "exposure": float(data.at_risk @ weights)}
     if data.has_ages and (early := int(data.events @ (weights * (data.time == 0)))):
         facts["failures at age zero"] = early
+    if data.inspected:
+        facts["failures within intervals"] = int(weights @ (data.time != data.upper))
     if read.step:
         facts["rounding"] = f"{read.rounding}, in steps of {read.step:.4g}"
     if data.entry is not None and (not data.recurrent or data.entry[~data.continuing].any()):
@@ -144,7 +171,7 @@ def _on_family(fit: Fit, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str
 
 def _on_data(fit: Fit, facts: dict[str, Any]) -> Iterator[str]:
     sample, family = fit.sample, fit.rule.family
-    if step := sample.step:
+    if (step := sample.step) and sample.rounding in ("up", "down", "nearest"):
         where = {"up": "ends", "down": "begins", "nearest": "is centred"}[sample.rounding]
         watches = "half a period longer than their ages" if sample.overrun else "to their ages"
         yield (

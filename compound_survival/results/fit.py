@@ -1,23 +1,27 @@
 """A rule, and the data that it was fitted to."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from lifelines import KaplanMeierFitter
 
 from compound_survival.arrays import Floats, log, max_by
 from compound_survival.errors import Refusal
-from compound_survival.families import Bivariate, Exponential, Family, Flexible, HazardFamily
+from compound_survival.families import Bivariate, Exponential, Family, HazardFamily
 from compound_survival.methods import Auto, Method, Rule
 from compound_survival.methods.bayes import BayesRule, own_and_pooled
+from compound_survival.methods.modes import ModesRule
 from compound_survival.model.curve import end_of_record
-from compound_survival.posterior import Posterior
+from compound_survival.posterior import Hazards
 from compound_survival.prediction import flags, fleet
 from compound_survival.prediction.adequacy import Adequacy, check_curve, check_hazard
 from compound_survival.prediction.forecast import Part
-from compound_survival.product_limit import DeleteOneKaplanMeierFitter, kaplan_meier
+from compound_survival.product_limit import kaplan_meier
+from compound_survival.product_limit.turnbull import TurnbullFitter
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Items, Roster, Sample
 from compound_survival.sample.roster import newborn
@@ -44,11 +48,11 @@ class Fit:
         """Fit a sample."""
         data.require_failure()
         method = settings.method
-        family = settings.family or (Flexible() if data.has_ages else Exponential())
+        family = settings.family_for(data)
         if data.nuisance is not None and not isinstance(family, Bivariate):
             problem = f"is of no use to the {family.name} family"
             raise Refusal(problem, 'choose "poisson-normal" as $family', "nuisance")
-        sample = family.prepare(_as_used(data, family, method))
+        sample = family.prepare(as_used(data, family, method))
         family = family.adapted(sample, settings.reference_age)
         method.check(sample, family)
         if family.n_free and not method.has_likelihood:
@@ -58,13 +62,35 @@ class Fit:
     @property
     def has_posterior(self) -> bool:
         """Whether the rule fitted a prior."""
-        return isinstance(self.rule, BayesRule)
+        return isinstance(self.rule, BayesRule | ModesRule)
 
-    def bayes(self, wanted: str) -> BayesRule:
+    def bayes(self, wanted: str) -> BayesRule | ModesRule:
         """The rule, for a question that needs a posterior."""
-        if not isinstance(self.rule, BayesRule):
+        if not isinstance(self.rule, BayesRule | ModesRule):
             raise self.settings.method.refuse(f"fits no posterior, which {wanted} needs")
         return self.rule
+
+    @property
+    def single_rule(self) -> BayesRule:
+        """The rule of a fit that is known to have a posterior, and no modes."""
+        assert isinstance(self.rule, BayesRule)
+        return self.rule
+
+    def hazards(self, wanted: str, new_units: Sample | None = None) -> Hazards:
+        """What a prediction needs of the fitted units, or of new ones."""
+        if (found := self.rule.hazards(new_units)) is None:
+            raise self.settings.method.refuse(f"fits no posterior, which {wanted} needs")
+        return found
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """The table of the fitted units."""
+        return self.table(self.data, self.rule.columns(self.settings.alpha))
+
+    @property
+    def level_names(self) -> list[Hashable]:
+        """The names of the levels of groups."""
+        return [labels.name for labels in self.sample.levels]
 
     @property
     def has_rates(self) -> bool:
@@ -84,7 +110,7 @@ class Fit:
             # The likelihood would weigh units by H, which under wear-out is all in the oldest.
             exposure = sample.unit_weights * sample.by_unit(sample.at_risk)
             return float(np.average(rule.estimates, weights=exposure))
-        if self.has_rates and not sample.step:
+        if self.has_rates and sample.lower is None:
             return sample.n_failures / float(sample.row_weights @ sample.at_risk or np.nan)
         return own_and_pooled(rule, sample)[1]
 
@@ -101,6 +127,8 @@ class Fit:
 
     def prepare(self, data: Sample) -> Sample:
         """Further rows, read as the fit's own were."""
+        if data.inspected and not self.settings.method.has_likelihood:
+            raise self.settings.method.refuse("needs exact ages")
         rows = read_rounding(data.in_levels(self.sample.levels), like=self.sample)
         return self.rule.family.prepare(rows)
 
@@ -110,28 +138,23 @@ class Fit:
 
     def parts(self, roster: Roster, wanted: str) -> list[Part]:
         """The roster's items of fitted units and of unseen ones, each with their posterior."""
-        rule, sample, known = self.bayes(wanted), self.sample, roster.known
-        parts = []
+        sample, known, hazards, parts = self.sample, roster.known, self.hazards(wanted), []
         if len(known):
             # Without `unit`, a row's count is of separate units.
             copies = known.count if sample.has_ages else sample.weights[known.unit]
             parts.append(
-                Part(
-                    rule.posterior,
-                    known,
-                    copies if sample.unit is None else 1.0,
-                    self._oldest(known),
-                )
+                Part(hazards, known, copies if sample.unit is None else 1.0, self.oldest(known))
             )
         if (items := roster.unseen) is not None and (units := roster.unseen_units) is not None:
             copies_of_unseen = items.count if units.unit is None else 1.0
-            oldest = self._oldest(items, fitted=False)
-            parts.append(Part(rule.population.posterior(units), items, copies_of_unseen, oldest))
+            oldest = self.oldest(items, fitted=False)
+            parts.append(Part(self.hazards(wanted, units), items, copies_of_unseen, oldest))
         return parts
 
-    def _oldest(self, items: Items, *, fitted: bool = True) -> Floats | float:
+    def oldest(self, items: Items, *, fitted: bool = True) -> Floats | float:
         """The oldest age seen on each item's curve: its unit's, its stratum's or the fleet's."""
-        sample, own = self.sample, self.bayes("a forecast").population.own_curves
+        sample, rule = self.sample, self.rule
+        own = rule.population.own_curves if isinstance(rule, BayesRule) else None
         if not sample.has_ages:
             return np.inf
         oldest: Floats | float = self._end_of_record
@@ -148,11 +171,9 @@ class Fit:
         return end_of_record(self.sample)
 
     @cached_property
-    def newcomer(self) -> Posterior:
+    def newcomer(self) -> Hazards:
         """The posterior of a unit of which nothing is known."""
-        return self.bayes("a new unit").population.posterior(
-            newborn(self.sample, self.rule.family.negative)
-        )
+        return self.hazards("a new unit", newborn(self.sample, self.rule.family.negative))
 
     @cached_property
     def expected_ranks(self) -> Floats:
@@ -164,9 +185,16 @@ class Fit:
     @cached_property
     def adequacy(self) -> Adequacy | None:
         """The test of the family against the data, where they allow one."""
-        if isinstance(self.rule, BayesRule) and not fleet.is_plain(self.sample):
-            return check_hazard(self.rule.posterior, self.sample)
-        return check_curve(self.sample, self.rule.family, self.cumulative_hazard)
+        rule, sample = self.rule, self.sample
+        if isinstance(rule, BayesRule) and not fleet.is_plain(sample):
+            return check_hazard(sample, rule.posterior.family, rule.hazards(), rule.posterior.batch)
+        return check_curve(sample, rule.family, self.cumulative_hazard)
+
+    def verdict(self) -> str:
+        """The result of that test in a sentence."""
+        if self.adequacy is None:
+            return "There are too few distinct failures to test the family."
+        return self.adequacy.verdict(self.rule.family)
 
     def first_failures(self) -> Sample:
         """The lifetimes that Kaplan-Meier reads: for a repair log, those to the first failure."""
@@ -174,9 +202,14 @@ class Fit:
         return self.data.first_failures()
 
     @cached_property
-    def kaplan_meier(self) -> DeleteOneKaplanMeierFitter:
-        """The Kaplan-Meier fit of `first_failures`."""
-        return kaplan_meier(self.first_failures(), alpha=self.settings.alpha)
+    def kaplan_meier(self) -> KaplanMeierFitter:
+        """The nonparametric fit of `first_failures`."""
+        return self.nonparametric(self.first_failures())
+
+    def nonparametric(self, rows: Sample) -> KaplanMeierFitter:
+        """Kaplan-Meier's fit of some lifetimes, or Turnbull's if they have bounds."""
+        alpha = self.settings.alpha
+        return TurnbullFitter.of(rows, alpha) if rows.inspected else kaplan_meier(rows, alpha=alpha)
 
     def require_ages(self, wanted: str) -> None:
         """Refuse a question that totals cannot answer."""
@@ -194,13 +227,18 @@ class Fit:
             if (survival := rule.survival(times)) is None:
                 raise self.settings.method.refuse("fits no survival curve")
             return -log(survival)
+        rows = self.sample.first_failures() if first and self.sample.recurrent else None
+        return self.hazard_among(rows, times)
+
+    def hazard_among(self, rows: Sample | None, times: Floats) -> Floats:
+        """The posterior's cumulative hazard among some of the rows, or by default all."""
         if not self.sample.has_ages or fleet.is_plain(self.sample):
             return fleet.marginal_hazard(self.newcomer, times)
-        rows = self.sample.first_failures() if first and self.sample.recurrent else self.sample
-        return fleet.risk_set_hazard(rule.posterior, rows, times)
+        rows, negative = self.sample if rows is None else rows, self.rule.family.negative
+        return fleet.risk_set_hazard(self.hazards("a fleet's curve"), rows, times, negative)
 
 
-def _as_used(data: Sample, family: Family, method: Method) -> Sample:
+def as_used(data: Sample, family: Family, method: Method) -> Sample:
     """The rows with their rounding and their groups, as far as a fit can use those."""
     if not (method.has_likelihood and family.takes_effects(data)):
         # A unit of several columns implies groups, which nobody asked for.
@@ -211,6 +249,10 @@ def _as_used(data: Sample, family: Family, method: Method) -> Sample:
                 f"cannot act in the {family.name} family", "use a hazard family", "groups"
             )
         data = data.in_levels(())
+    if data.inspected and not method.has_likelihood:
+        raise method.refuse("needs exact ages, and these failures are known only within intervals")
+    if data.inspected and (family.discrete or isinstance(family, Bivariate)):
+        raise Refusal(f"The {family.name} family describes no lifetimes, so it takes no bounds")
     if method.has_likelihood and family.smooth and not family.discrete:
         return read_rounding(data)
     # A failure at its entry makes the reader say "down" by itself.

@@ -1,5 +1,9 @@
 """A rule's parameters as labelled tables."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -7,8 +11,36 @@ from scipy import special
 from compound_survival.arrays import sum_by
 from compound_survival.methods.bayes import BayesRule
 from compound_survival.results.fit import Fit
+from compound_survival.results.modes import ModesFit
+
+T = TypeVar("T")
 
 
+def _by_mode(table: Callable[[Fit], T]) -> Callable[[Fit], T]:
+    """Let a table of a fit with modes be those of its modes, under a first level."""
+
+    @wraps(table)
+    def joined(fit: Fit) -> Any:
+        if not isinstance(fit, ModesFit):
+            return table(fit)
+        tables = dict(zip(fit.labels, map(table, fit.fits), strict=True))
+        found = {label: own for label, own in tables.items() if own is not None}
+        return (
+            pd.concat(found.values(), keys=pd.Index(found, name="mode", tupleize_cols=False))
+            if found
+            else None
+        )
+
+    return joined
+
+
+@_by_mode
+def prior(fit: Fit) -> pd.DataFrame | None:
+    """The parameters' distribution."""
+    return fit.rule.prior()
+
+
+@_by_mode
 def parameters(fit: Fit) -> pd.Series:
     """The shape, each stratum's own, the coefficients, and the method's settings."""
     rule, design, name = fit.rule, fit.sample.design, str(fit.rule.family.shape_name)
@@ -23,6 +55,7 @@ def parameters(fit: Fit) -> pd.Series:
     return pd.Series(values | rule.settings(), dtype=float, name="value")
 
 
+@_by_mode
 def coefficients(fit: Fit) -> pd.DataFrame | None:
     """Covariates' coefficients, and strata's levels less their average, in lifelines' layout."""
     rule, design, alpha = fit.rule, fit.sample.design, fit.settings.alpha
@@ -50,6 +83,7 @@ def coefficients(fit: Fit) -> pd.DataFrame | None:
     return pd.DataFrame(table, pd.Index(names, name="covariate")[free])
 
 
+@_by_mode
 def group_estimates(fit: Fit) -> pd.DataFrame | None:
     """Each group's effect beyond the other levels, with its failures and time at risk."""
     rule, sample, tables = fit.rule, fit.sample, {}
@@ -76,9 +110,11 @@ def group_estimates(fit: Fit) -> pd.DataFrame | None:
     return pd.concat(tables).set_axis(pd.MultiIndex.from_arrays(index, names=["level", "group"]))
 
 
+@_by_mode
 def variance_components(fit: Fit) -> pd.DataFrame:
     """The standard deviation of each level's effects on the link scale, and of the units'."""
-    rule, alpha, levels = fit.bayes("variance components"), fit.settings.alpha, fit.sample.levels
+    fit.bayes("variance components")
+    rule, alpha, levels = fit.single_rule, fit.settings.alpha, fit.sample.levels
     shares = np.array([0.5, alpha / 2, 1 - alpha / 2])
     rows = [rule.effects.amplitudes[f"groups {k}"].quantiles(shares) for k in range(len(levels))]
     names = [*(labels.name for labels in levels), "unit"]

@@ -8,24 +8,40 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from lifelines import KaplanMeierFitter
 
 from compound_survival import families, methods
 from compound_survival.arrays import Ints
 from compound_survival.errors import Refusal
 from compound_survival.families import Family, HazardFamily
 from compound_survival.methods.sequence import Sequence
-from compound_survival.prediction import flags, life
-from compound_survival.prediction.comparison import Comparison, compare, default_times
+from compound_survival.prediction import life
+from compound_survival.prediction.comparison import (
+    Comparison,
+    compare,
+    compare_incidence,
+    default_times,
+)
 from compound_survival.prediction.counts import AfterFailure
-from compound_survival.product_limit import DeleteOneKaplanMeierFitter, kaplan_meier
 from compound_survival.results import arguments as read
-from compound_survival.results import forecasts, parameters, sequence
+from compound_survival.results import parameters, sequence
+from compound_survival.results.backtests import backtest_table
 from compound_survival.results.curves import curves_beside_kaplan_meier
 from compound_survival.results.diagnostics import Diagnostics, diagnose
 from compound_survival.results.fit import Fit
+from compound_survival.results.flags import flagged, ranked
+from compound_survival.results.forecasts import Forecast
+from compound_survival.results.modes import ModesFit, fit_sample, with_modes
 from compound_survival.results.scoring import FAMILIES, METHODS, held_out_scores
 from compound_survival.results.settings import Settings
-from compound_survival.sample import Column, Sample, read_counts, read_history, read_lifetimes
+from compound_survival.sample import (
+    Column,
+    Sample,
+    read_counts,
+    read_history,
+    read_intervals,
+    read_lifetimes,
+)
 from compound_survival.sample.roster import new_items
 from compound_survival.sample.stream import Stream
 
@@ -41,8 +57,8 @@ class Results:
     @classmethod
     def of(cls, settings: Settings, data: Sample) -> Self:
         """Fit a sample."""
-        fit = Fit.of(settings, data)
-        return cls(settings, fit.table(data, fit.rule.columns(settings.alpha)), fit)
+        fit = fit_sample(settings, data)
+        return cls(settings, fit.estimates, fit)
 
     @classmethod
     def in_sequence(cls, settings: Settings, stream: Stream, refit_growth: float) -> Self:
@@ -111,7 +127,7 @@ class Results:
     @property
     def prior_(self) -> pd.DataFrame | None:
         """The parameters' fitted distribution, as ``estimate`` and ``mass``, if there is one."""
-        return deepcopy(self._fit.rule.prior())
+        return deepcopy(parameters.prior(self._fit))
 
     @property
     def params_(self) -> pd.Series:
@@ -143,13 +159,24 @@ class Results:
         return parameters.variance_components(self._fit)
 
     @property
+    def modes_(self) -> "dict[Hashable, Results] | None":
+        """Each failure mode's own fit, by label, as if no other mode could end a life."""
+        if not isinstance(fit := self._fit, ModesFit):
+            return None
+        pairs = zip(fit.labels, fit.fits, strict=True)
+        return {label: Results(own.settings, own.estimates, own) for label, own in pairs}
+
+    @property
     def log_likelihood_(self) -> float:
         """The sum of the units' log marginal likelihoods. Counts leave out their factorials."""
         return self._fit.bayes("a likelihood").log_likelihood
 
     @property
-    def kaplan_meier_(self) -> DeleteOneKaplanMeierFitter:
-        """A lifelines fit to the same lifetimes, or to a repair log's first failures."""
+    def kaplan_meier_(self) -> KaplanMeierFitter:
+        """A lifelines fit to the same lifetimes, or to a repair log's first failures.
+
+        It is a `DeleteOneKaplanMeierFitter`, or for failures within intervals Turnbull's estimate.
+        """
         return deepcopy(self._fit.kaplan_meier)
 
     @property
@@ -175,17 +202,26 @@ class Results:
         ages, name = read.ages(self._fit, times), self.settings.label or "compound"
         return pd.Series(self._fit.survival(ages), ages, name=name)
 
+    def cumulative_incidence(self, times: Column) -> pd.DataFrame:
+        """The fleet's fitted chance of having failed by each age, with a column for each mode.
+
+        Each failure counts for the mode that came first, so a row adds up to 1 less the survival.
+        """
+        fit, ages = with_modes(self._fit, "cumulative incidence"), read.ages(self._fit, times)
+        return pd.DataFrame(fit.incidence(ages).T, ages, fit.labels)
+
     # New units
 
     def predict(
-        self, /, durations: Column, event_observed: Column = None, **columns: Any
+        self, /, durations: Column = None, event_observed: Column = None, **columns: Any
     ) -> pd.DataFrame:
         """Estimates for new units, from the fitted rule.
 
         Parameters
         ----------
         durations, event_observed, **columns
-            As in `fit`. The fit's formula is applied to ``data``.
+            As in `fit`, or with ``lower_bound`` and ``upper_bound`` in place of the first two, as
+            in `fit_interval_censoring`. The fit's formula is applied to ``data``.
 
         Returns
         -------
@@ -193,7 +229,10 @@ class Results:
             The columns of ``estimates_``.
         """
         options = read.new_rows(self._fit, {"negative": self.family_.negative, **columns})
-        data = read_lifetimes(durations, event_observed, **options)
+        if durations is None and event_observed is None and "lower_bound" in options:
+            data = read_intervals(upper_bound=options.pop("upper_bound", None), **options)
+        else:
+            data = read_lifetimes(durations, event_observed, **options)
         if self.sample.recurrent and data.entry is None and not data.one_lifetime_each:
             raise Refusal("The fit is to a repair log, so new machines go to predict_history")
         return self._fit.predict(data)
@@ -257,7 +296,7 @@ class Results:
             likeliest to fail within the horizon, or else the shortest median.
         """
         fit, levels, ages = self._fit, read.probabilities(p, "p"), self.sample.time
-        fit.bayes("remaining life")
+        fit.hazards("remaining life")
         ahead = None if horizon is None else self.read_span(horizon, "horizon")
         roster = read.roster(fit, in_service, items, "lost")
         parts = fit.parts(roster, "remaining life")
@@ -274,7 +313,10 @@ class Results:
         items: Any = None,
         max_age: Column = None,
         exposure: Column = None,
+        without: Any = None,
         cumulative: bool = True,
+        alpha: float | None = None,
+        cost: Any = None,
     ) -> pd.DataFrame:
         """The failures to expect among the items in service.
 
@@ -291,7 +333,8 @@ class Results:
             default the censored rows are, and all the machines. With ``"replaced"``, a failed row
             that is in service stands for its new replacement.
         by
-            ``"unit"``, or the name of a level of groups, gives each of those its own rows.
+            ``"unit"``, ``"mode"`` or the name of a level of groups gives each of those its own
+            rows. ``["unit", "mode"]`` gives both.
         items
             Another fleet: its ages, or a DataFrame with ``age`` and perhaps ``count``, the fit's
             unit column, its groups, strata and covariates. An unseen unit starts from the prior.
@@ -301,8 +344,14 @@ class Results:
         exposure
             For a fit to totals, each row's exposure in one unit of the horizon, such as its
             number of running items; or each unit's, as a Series with the units' labels.
+        without
+            One or more failure modes to design out. Their items live on to fail in other ways.
         cumulative
             If false, each row counts the failures since the horizon before.
+        alpha
+            The tail probability of the interval. By default the fit's.
+        cost
+            The cost of a failure: one number, one for each item, or a dictionary by mode.
 
         Returns
         -------
@@ -310,13 +359,85 @@ class Results:
             A row for each horizon: ``expected``; the prediction interval's ``lower`` and
             ``upper`` ends; and ``beyond_data``, which is true where over a tenth of the time in
             service lies past the oldest age seen, of the item's own unit if that has a curve.
+            With a cost, also ``cost``, ``cost_lower`` and ``cost_upper``.
         """
-        fit = self._fit
-        fit.bayes("a forecast")
-        question = read.question(fit, horizons, after_failure, cumulative)
-        roster = read.roster(fit, in_service, items, question.after_failure)
-        roster = read.limited(fit, read.at_pace(fit, roster, exposure, own=items is None), max_age)
-        return forecasts.forecast_table(fit, roster, question, by, items)
+        alpha = self.settings.alpha if alpha is None else read.probability(alpha, "alpha")
+        asked = Forecast.asked(
+            self._fit,
+            horizons,
+            after_failure=after_failure,
+            in_service=in_service,
+            by=by,
+            items=items,
+            max_age=max_age,
+            exposure=exposure,
+            without=without,
+            cumulative=cumulative,
+        )
+        return asked.frame(alpha, cost)
+
+    def forecast_samples(
+        self, /, horizon: float, size: int = 1000, *, seed: int | None = 0, **options: Any
+    ) -> pd.Series | pd.DataFrame:
+        """Random draws of the number of failures within a horizon, for sums of your own.
+
+        Parameters
+        ----------
+        horizon
+            How far ahead to look.
+        size, seed
+            The number of draws, and the seed of their generator. None gives new draws each time.
+        **options
+            Arguments of `forecast` that choose the items and their fate, and ``by``.
+
+        Returns
+        -------
+        Series or DataFrame
+            With ``by``, a column for each label. A row's counts share one draw of all that the
+            units have in common, so they can be added.
+        """
+        asked = Forecast.asked(self._fit, self.read_span(horizon, "horizon"), **options)
+        return asked.samples(
+            read.whole(size, "size"), None if seed is None else read.whole(seed, "seed", 0)
+        )
+
+    def spares(
+        self,
+        /,
+        lead_time: float,
+        service_level: float = 0.95,
+        *,
+        by: Hashable = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """How many spares to hold, so that they last until new ones can come.
+
+        Parameters
+        ----------
+        lead_time
+            How long the stock must last.
+        service_level
+            The least chance that it does.
+        by, **options
+            As in `forecast`. Here a failed item is ``"replaced"`` by default, and its replacement
+            can fail too. With `by`, each label has a stock of its own.
+
+        Returns
+        -------
+        DataFrame
+            The ``stock``; the ``expected`` failures; and the ``shortage``, the mean number of
+            failures that find no spare.
+        """
+        level, span = (
+            read.probability(service_level, "service_level"),
+            self.read_span(lead_time, "lead_time"),
+        )
+        renewed = self.sample.after_failure == "lost" and not self.family_.negative
+        options = {"after_failure": "replaced" if renewed else None} | options
+        asked = Forecast.asked(self._fit, span, by=by, **options)
+        stock = (counts := asked.counts()).quantile(level)
+        columns = {"stock": stock.astype(np.int64), "expected": counts.expected}
+        return asked.labelled(columns | {"shortage": counts.shortage(stock)})
 
     def backtest(
         self,
@@ -325,7 +446,7 @@ class Results:
         cut_age: Column = None,
         cut_back: float | None = None,
         end: Column = None,
-        by: Literal["unit"] | None = None,
+        by: Literal["unit", "mode"] | None = None,
     ) -> pd.DataFrame:
         """Refit to the data as they stood earlier, forecast, and count what then happened.
 
@@ -343,7 +464,7 @@ class Results:
             For lifetimes, each row's age at the end of observation, had it not failed. `cut_back`
             needs it. A repair log has its own.
         by
-            ``"unit"`` gives each unit its own rows.
+            ``"unit"`` or ``"mode"`` gives each of those its own rows.
 
         Returns
         -------
@@ -351,19 +472,11 @@ class Results:
             The columns of `forecast`, and ``observed``.
         """
         fit = self._fit
-        fit.bayes("a backtest")
+        fit.hazards("a backtest")
         fit.require_ages("a backtest")
         question = read.question(fit, horizons, None, cumulative=True)
         cut = read.cut(fit, cut_age, cut_back, end, question.horizons[-1])
-        earlier = Fit.of(self.settings, cut.sample)
-        if by is None:
-            table = forecasts.forecast_table(earlier, cut.roster, question, None)
-            return table.assign(observed=cut.observed(question.horizons))
-        if by not in ("unit", self.sample.unit_index.name):
-            raise Refusal(f'must be None or "unit", not {by!r}', argument="by")
-        observed = cut.observed(question.horizons, by_unit=True)[np.unique(cut.roster.known.unit)]
-        table = forecasts.forecast_table(earlier, cut.roster, question, "unit")
-        return table.assign(observed=observed.ravel())
+        return backtest_table(fit, cut, question, by)
 
     # Decisions, which respect each unit's uncertainty
 
@@ -375,18 +488,22 @@ class Results:
         fdr: float = 0.1,
         horizon: float | None = None,
         in_service: Column = None,
+        by: Literal["mode"] | None = None,
     ) -> pd.DataFrame:
         """The units that are worse than a threshold, with the false discovery rate held.
 
         Parameters
         ----------
         estimate, relative_risk
-            The threshold, on either scale. By default it is the pooled estimate.
+            The threshold, on either scale. By default it is 1.2 times the fleet's rate or, where θ
+            is no rate, the pooled estimate.
         fdr
             The greatest expected share of the flagged units that are not in fact worse.
         horizon, in_service
             As in `rank`. The thresholds then apply to the failure rate of a unit's items in service
             over the horizon, and to that over the whole fleet's.
+        by
+            ``"mode"`` holds each unit against the fleet in each mode, for a row each.
 
         Returns
         -------
@@ -394,22 +511,15 @@ class Results:
             The flagged rows of ``estimates_``, likeliest first, with the ``probability`` that
             each is worse, and with a horizon their ``risk``.
         """
-        if not 0 < read.number(fdr, "fdr") < 1:
-            raise Refusal(f"must be between 0 and 1, not {fdr!r}", argument="fdr")
-        fit, weights = self._fit, self.sample.unit_weights
-        if horizon is None:
-            read.needs_horizon(in_service)
-            chances = forecasts.chances_of_worse(fit, read.threshold(fit, estimate, relative_risk))
-            rows = flags.discoveries(chances, weights, fdr)
-            return self._estimates.iloc[rows].assign(probability=chances[rows])
-        risks = forecasts.risks(fit, horizon, in_service)
-        threshold = read.threshold(fit, estimate, relative_risk, relative=True)
-        chances = risks.above(threshold, relative=estimate is None)
-        rows = flags.discoveries(chances, weights[risks.units], fdr)
-        flagged = self._estimates.iloc[risks.units[rows]]
-        return flagged.assign(risk=risks.expected[rows], probability=chances[rows])
+        return flagged(self._fit, estimate, relative_risk, fdr, horizon, in_service, by)
 
-    def rank(self, horizon: float | None = None, *, in_service: Column = None) -> pd.DataFrame:
+    def rank(
+        self,
+        horizon: float | None = None,
+        *,
+        in_service: Column = None,
+        by: Literal["mode"] | None = None,
+    ) -> pd.DataFrame:
         """``estimates_`` in order of ``expected_rank``, worst first.
 
         A unit with little data stays near the middle, however high its estimate.
@@ -421,15 +531,10 @@ class Results:
             service, and not at equal age. A unit with no such item is left out.
         in_service
             As in `forecast`.
+        by
+            ``"mode"`` ranks the units within each mode.
         """
-        if horizon is None:
-            read.needs_horizon(in_service)
-            ranks, order = self._fit.expected_ranks, self.worst_first()
-            return self._estimates.iloc[order].assign(expected_rank=ranks[order])
-        risks = forecasts.risks(self._fit, horizon, in_service)
-        ranks = risks.ranks(self.sample.unit_weights[risks.units])
-        table = self._estimates.iloc[risks.units].assign(risk=risks.expected, expected_rank=ranks)
-        return table.sort_values("expected_rank", kind="stable")
+        return ranked(self._fit, horizon, in_service, by)
 
     def decide(self, threshold: float) -> pd.DataFrame:
         """Fox's compound test of θ ≤ threshold under linear loss, from the posterior.
@@ -464,7 +569,17 @@ class Results:
         """
         fit, rows = self._fit, self._fit.first_failures()
         ages = default_times(rows) if times is None else read.ages(fit, times)
-        return compare(rows, fit.survival, ages, fit.adequacy, self.family_, self.settings.alpha)
+        table, verdict = compare(rows, fit.survival, ages, self.settings.alpha), fit.verdict()
+        if isinstance(fit, ModesFit):
+            by_mode = compare_incidence(rows, fit.incidence(ages), ages, self.settings.alpha)
+            table = pd.concat([table, by_mode])
+        if rows.inspected:
+            verdict += (
+                " The failures lie within intervals, so the first column is Turnbull's estimate."
+            )
+        return Comparison(
+            table, None if fit.adequacy is None else not fit.adequacy.rejected, verdict
+        )
 
     def compare_units(self, times: Column = None, units: Any = None) -> pd.DataFrame:
         """Each unit's own Kaplan-Meier curve beside its compound curve.
@@ -556,10 +671,10 @@ class Results:
         """The argument `name` as one positive time, in the fit's unit."""
         return read.span(self._fit, value, name)
 
-    def kaplan_meier_by_unit(self, positions: Ints) -> dict[Hashable, DeleteOneKaplanMeierFitter]:
-        """Some units' own Kaplan-Meier fits, by label."""
-        rows, alpha = self._fit.first_failures(), self.settings.alpha
+    def kaplan_meier_by_unit(self, positions: Ints) -> dict[Hashable, KaplanMeierFitter]:
+        """Some units' own nonparametric fits, by label."""
+        fit, rows = self._fit, self._fit.first_failures()
         return {
-            rows.unit_index[unit]: kaplan_meier(rows.take(rows.unit_codes == unit), alpha=alpha)
+            rows.unit_index[unit]: fit.nonparametric(rows.take(rows.unit_codes == unit))
             for unit in positions
         }

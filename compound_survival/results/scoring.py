@@ -9,7 +9,9 @@ import pandas as pd
 from compound_survival.arrays import TINY, Floats
 from compound_survival.errors import Refusal
 from compound_survival.methods.bayes import BayesRule
+from compound_survival.methods.modes import rows_of_mode
 from compound_survival.results.fit import Fit
+from compound_survival.results.modes import require_modes
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Sample
 from compound_survival.sample.rounding import read_rounding
@@ -32,14 +34,21 @@ def held_out_scores(
         sample = replace(sample, rounding=read_rounding(sample).rounding)
     elif sample.rounding == "auto":
         sample = replace(sample, rounding="none")
-    held, scores = sample.folds(folds), {}
-    for name, settings in candidates.items():
+    held, scores = [weights for weights in sample.folds(folds) if weights.any()], {}
+    parts = [sample]
+    if sample.modes is not None:
+        # The modes' likelihoods multiply. One whose failures a fold takes away cannot be scored.
+        rows = read_rounding(sample)
+        parts = [rows_of_mode(rows, mode, None) for mode in range(len(sample.modes))]
+        parts = [p for p in parts if all(p.events @ (p.weights - weights) for weights in held)]
+    for name, settings in candidates.items() if parts else []:
         try:
-            scores[name] = [_score(sample, settings, weights) for weights in held if weights.any()]
+            if sample.modes is not None:
+                require_modes(settings, sample)
+            scores[name] = [sum(_score(p, settings, weights) for p in parts) for weights in held]
         except Refusal as error:
             if not skip:
-                words = f"{name} cannot be scored.", error.argument, error.problem
-                raise Refusal(" ".join(filter(None, words)), error.remedy) from None
+                raise error.about(f"{name} cannot be scored.") from None
     if not scores:
         raise Refusal("Too few failures are left in the folds to score anything")
     by_fold = pd.DataFrame(scores)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.errors import Refusal
-from compound_survival.families import Family
+from compound_survival.families import Exponential, Family, Flexible
 from compound_survival.methods import Method
 from compound_survival.methods.base import Bounds
+from compound_survival.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,10 @@ class Settings:
             raise Refusal(f"must be a positive number, not {age!r}", argument="reference_age")
         if self.bounds is not None:
             object.__setattr__(self, "bounds", _read_bounds(self.bounds))
+
+    def family_for(self, data: Sample) -> Family:
+        """The family, or the default for such data."""
+        return self.family or (Flexible() if data.has_ages else Exponential())
 
 
 def _read_bounds(bounds: tuple[float, float]) -> tuple[float, float]:

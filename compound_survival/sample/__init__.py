@@ -2,6 +2,7 @@
 
 from compound_survival.sample.columns import Column, Columns, Table, read_times
 from compound_survival.sample.covariates import Design
+from compound_survival.sample.inspections import read_intervals
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
@@ -24,6 +25,7 @@ __all__ = [
     "WeightType",
     "read_counts",
     "read_history",
+    "read_intervals",
     "read_lifetimes",
     "read_times",
 ]

@@ -207,9 +207,11 @@ class Columns:
         series = self[name]
         return series.astype(object).infer_objects() if series.dtype.kind == "O" else series
 
-    def numbers(self, name: str, *, negative: bool = False) -> Floats:
-        """An argument as a read-only copy in finite floats."""
+    def numbers(self, name: str, *, negative: bool = False, blank: float | None = None) -> Floats:
+        """An argument as a read-only copy in floats, which are finite but for any `blank` value."""
         series = self._plain(name)
+        if blank is not None and series.dtype.kind == "O":
+            series = series.mask(series.map(lambda v: isinstance(v, str) and not v.strip()))
         if series.dtype.kind == "m":
             if self.time_unit is None:
                 raise self.refusal(name, "holds timedeltas", 'pass $time_unit, such as "hours"')
@@ -224,18 +226,22 @@ class Columns:
             self.refuse(bad, name, f"is not a number ({listing(series[bad].astype(str).unique())})")
             series = parsed
         values: Floats = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+        given: Bools | bool = True
+        if blank is not None:
+            values[np.isnan(values)] = blank
+            given = values != blank
         self.refuse_missing(np.isnan(values), name)
-        self.refuse(np.isinf(values), name, "is infinite")
+        self.refuse(np.isinf(values) & given, name, "is infinite")
         if not negative:
-            self.refuse(values < 0, name, "is negative")
+            self.refuse((values < 0) & given, name, "is negative")
         values.flags.writeable = False
         return values
 
-    def ages(self, name: str, *, negative: bool = False) -> Floats:
+    def ages(self, name: str, *, negative: bool = False, blank: float | None = None) -> Floats:
         """An argument as ages or spans of time, which a mask must not pass for."""
         if self._plain(name).dtype.kind == "b":
             raise self.refusal(name, "holds true and false, not times")
-        return self.numbers(name, negative=negative)
+        return self.numbers(name, negative=negative, blank=blank)
 
     def counts(self, name: str, remedy: str = "give whole numbers") -> Floats:
         """An argument as whole numbers from zero up."""

@@ -45,6 +45,12 @@ def read_flags(columns: Columns, name: str) -> Bools:
     return flags
 
 
+def means_running(value: Hashable) -> bool:
+    """Whether a code is one of those that users give to a row that has not failed."""
+    word = _spelling(value)
+    return word in _RUNNING | _NO - {"n"} or bool(_SOUND.fullmatch(word))
+
+
 def all_running(failure_value: Hashable | None, outcomes: frozenset[str]) -> bool:
     """Whether the outcomes other than failure all mean that an item is still running."""
     if len(outcomes) == 1 and _spelling(failure_value) in _FAILED | _YES - {"1"}:

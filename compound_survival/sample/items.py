@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
+import numpy as np
+
 from compound_survival.arrays import Bools, Floats, Ints
 
 
@@ -18,6 +20,11 @@ class Items:
         The age past which a failure does not count.
     groups
         Rows × levels, as in `Sample`. A code past the fit's labels is a group that it has not seen.
+    usage, delay
+        The age that an item gains in one unit of a forecast's horizon, and how much of the horizon
+        passes before it starts. By default 1 and 0.
+    cost
+        What each of its failures counts for. By default 1.
     """
 
     row: Ints
@@ -28,9 +35,21 @@ class Items:
     covariates: Floats | None = None
     stratum: Ints | None = None
     groups: Ints | None = None
+    usage: Floats | None = None
+    delay: Floats | None = None
+    cost: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def window(self, horizon: float) -> Floats:
+        """The age that each item gains within a horizon, as far as its failures count."""
+        gain = np.full(len(self), float(horizon))
+        if self.delay is not None:
+            gain = np.maximum(gain - self.delay, 0.0)
+        if self.usage is not None:
+            gain *= self.usage
+        return gain if self.limit is None else np.clip(self.limit - self.age, 0.0, gain)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """Some of the rows."""

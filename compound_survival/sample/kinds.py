@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -79,6 +80,14 @@ class Lifetimes(Sample):
         """Whether an earlier row followed the same item."""
         return np.bincount(self.successions[1], minlength=len(self)) > 0
 
+    def of_mode(self, mode: int) -> Self:
+        """The rows in which only one mode's failures count, and the others censor."""
+        rows = super().of_mode(mode)
+        if self.unit is None or self.entry is None or not self._items[1]:
+            return rows
+        # A row that another mode ended must not pass for one that a later row continues.
+        return replace(rows, item=self._items[0])
+
     def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
         if flags is None:
             if not all_running(self.source.failure_value, outcomes := self.source.other_outcomes):
@@ -88,7 +97,7 @@ class Lifetimes(Sample):
                     "say which are running with $in_service",
                 )
             self._require_settled()
-            flags = ~self.failed
+            flags = ~self.failed if self.retired is None else ~(self.failed | self.retired)
         if self.continued.any() and self._items[1]:
             flags = flags & ~self.continued
         age = np.where(self.failed, 0.0, self.time) if renewed else self.time

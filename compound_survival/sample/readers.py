@@ -14,6 +14,7 @@ from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import coded_alike, other_outcomes, read_failures, read_flags
 from compound_survival.sample.groups import Level, groups_of_new_rows, read_levels, with_groups
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
+from compound_survival.sample.modes import read_modes
 from compound_survival.sample.rounding import coarse_period
 from compound_survival.sample.table import EntryType, Rounding, S, Sample, Source, WeightType
 from compound_survival.sample.ties import ROUND_OFF, same_age, tie_ages
@@ -29,6 +30,7 @@ def read_lifetimes(
     data: Table = None,
     unit: Column = None,
     item: Column = None,
+    mode: Column = None,
     entry: Column = None,
     weights: Column = None,
     groups: Column = None,
@@ -48,8 +50,7 @@ def read_lifetimes(
     The arguments are those of `CompoundFitter.fit`. New rows come with the `fitted` sample, and
     its `Design` as their formula. `negative` admits any real duration.
     """
-    _require(durations=durations)
-    _choose("entry_type", entry_type or "window", EntryType)
+    require(durations=durations)
     _choose("rounding", rounding, Rounding)
     columns = Columns(
         data,
@@ -58,6 +59,7 @@ def read_lifetimes(
         event_observed=event_observed,
         unit=unit,
         item=item,
+        mode=mode,
         entry=entry,
         weights=weights,
         strata=strata,
@@ -69,27 +71,59 @@ def read_lifetimes(
         if coding[0] is not None and coded_alike(columns, "event_observed", *coding):
             failure_value = coding[0]
     failed = read_failures(columns, "event_observed", failure_value)
+    if "mode" in columns and "event_observed" not in columns:
+        failed = read_modes(columns, None)[0] >= 0
     plain = failure_value is None
     outcomes = frozenset() if plain else other_outcomes(columns, "event_observed", failed)
-    entry = _read_entry(columns, time, negative)
+    entry = read_entry(columns, time, negative)
     if entry is not None:
         at_entry = failed & same_age(entry, time) & (negative | (time != 0))
         rounding = _rounding_at_entry(columns, at_entry, entry, time, failed, rounding, fitted)
-    sample = replace(
-        _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type),
-        entry=entry,
-        rounding=rounding,
-        source=Source(columns.names, failure_value, outcomes),
+    options = groups, formula, weight_type, entry_type, fitted
+    source = Source(columns.names, failure_value, outcomes)
+    return lifetimes_of(
+        columns, time, failed, *options, entry=entry, rounding=rounding, source=source
     )
+
+
+def lifetimes_of(
+    columns: Columns,
+    time: Floats,
+    failed: Bools,
+    groups: Column,
+    formula: str | Design | None,
+    weight_type: WeightType,
+    entry_type: EntryType | None,
+    fitted: Sample | None,
+    **fields: Any,
+) -> Lifetimes:
+    """Lifetimes whose ages have been read, with the columns that all have and some more fields."""
+    _choose("entry_type", entry_type or "window", EntryType)
+    sample = _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type)
+    sample = _with_modes(replace(sample, **fields), columns, fitted)
     if "item" in columns:
         _check_items(columns, sample)
     if sample.entry is not None:
-        single = sample.one_lifetime_each if item is None else sample.one_item_each
+        single = sample.one_item_each if "item" in columns else sample.one_lifetime_each
         sample = replace(sample, selected=entry_type == "selected" if entry_type else single)
     return _unless_fitted(_grouped(sample, columns, groups, fitted), fitted)
 
 
-def _read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
+def _with_modes(sample: S, columns: Columns, fitted: Sample | None) -> S:
+    """The sample with its failures' modes, which for new rows are those of the fit."""
+    known = None if fitted is None else fitted.modes
+    if fitted is not None and known is None and "mode" in columns:
+        raise Refusal("was no part of the fit", "leave it out", "mode")
+    if "mode" in columns:
+        mode, modes = read_modes(columns, sample.failed, known)
+        return replace(sample, mode=mode, modes=modes)
+    if known is not None and sample.failed.any():
+        raise Refusal("The fit has failure modes, so new failures need theirs", "pass $mode")
+    return sample
+
+
+def read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
+    """The ages at entry, unless all rows were seen from birth."""
     if "entry" not in columns:
         return None
     start = columns.ages("entry", negative=negative)
@@ -134,7 +168,7 @@ def read_counts(
     fitted: Sample | None = None,
 ) -> Totals:
     """Validate failure totals. The arguments are those of `CompoundFitter.fit_counts`."""
-    _require(events=events)
+    require(events=events)
     columns = Columns(
         data,
         time_unit,
@@ -158,6 +192,7 @@ def read_history(
     *,
     unit: Column,
     data: Table = None,
+    mode: Column = None,
     end: Column = None,
     entry: Column = None,
     groups: Column = None,
@@ -168,7 +203,7 @@ def read_history(
     fitted: Sample | None = None,
 ) -> RepairLog:
     """Validate a repair log. The arguments are those of `CompoundFitter.fit_history`."""
-    _require(ages=ages, unit=unit)
+    require(ages=ages, unit=unit)
     _choose("rounding", rounding, Rounding)
     if failures is None and end is None:
         raise Refusal(
@@ -181,6 +216,7 @@ def read_history(
         ages=ages,
         failures=failures,
         unit=unit,
+        mode=mode,
         end=end,
         entry=entry,
         strata=strata,
@@ -218,7 +254,9 @@ def read_history(
         _same_within_unit(columns, "entry", codes, start)
         columns.refuse(start > age, "entry", "is after the row's age")
     log = replace(log, time=age, events=counts, entry=start, rounding=rounding)
-    log = _start_stop_rows(_grouped(log, columns, groups, fitted), last)
+    log = _start_stop_rows(
+        _grouped(_with_modes(log, columns, fitted), columns, groups, fitted), last
+    )
     return _unless_fitted(log, fitted)
 
 
@@ -261,10 +299,12 @@ def _start_stop_rows(log: RepairLog, last: Floats) -> RepairLog:
     time = np.where(added, last[picks], rows.time)
     assert rows.entry is not None
     entry = np.where(rows.continuing, np.roll(time, 1), rows.entry)
-    return replace(rows, time=time, entry=entry, events=rows.events * ~added)
+    mode = None if rows.mode is None else np.where(added, -1, rows.mode)
+    return replace(rows, time=time, entry=entry, events=rows.events * ~added, mode=mode)
 
 
-def _require(**arguments: Column) -> None:
+def require(**arguments: Column) -> None:
+    """Refuse arguments that were not given."""
     for name, value in arguments.items():
         if value is None:
             raise Refusal("is required", argument=name)
@@ -294,7 +334,7 @@ def _assemble(
     formula: str | Design | None,
     weight_type: WeightType,
 ) -> S:
-    for name in ("durations", "exposure", "ages"):
+    for name in ("durations", "exposure", "ages", "upper_bound"):
         if name in columns:
             columns.refuse(np.abs(time) > _LONGEST, name, f"is above the limit of {_LONGEST:g}")
     items = columns.codes("item") if "item" in columns else (None, None)

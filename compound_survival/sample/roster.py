@@ -42,9 +42,12 @@ class Roster:
         """The fitted units' items, and the unseen units' if there are any."""
         return [self.known] if self.unseen is None else [self.known, self.unseen]
 
-    def limited(self, limit: Floats) -> Self:
-        """The roster with an age limit for each row of its table."""
-        known, *unseen = (replace(part, limit=limit[part.row]) for part in self.parts)
+    def with_values(self, **columns: Floats) -> Self:
+        """The roster with fields of its items set, from a value for each row of its table."""
+        known, *unseen = (
+            replace(part, **{name: values[part.row] for name, values in columns.items()})  # type: ignore[arg-type]
+            for part in self.parts
+        )
         return replace(self, known=known, unseen=unseen[0] if unseen else None)
 
 

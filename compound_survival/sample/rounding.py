@@ -21,6 +21,8 @@ def read_rounding(sample: S, like: Sample | None = None) -> S:
     ends at t, and a row censored at t lasted to t. Failures at age zero show rounding down instead.
     """
     rounding, step = sample.rounding, 0.0
+    if sample.lower is not None:
+        return sample
     if like is not None and rounding in ("auto", like.rounding) and sample.has_ages:
         if like.step:
             return _as_intervals(sample, like.rounding, like.step, like.overrun)

@@ -50,6 +50,8 @@ class Stream:
         cls, data: Table, arguments: dict[str, Column], formula: str | None, **options: Any
     ) -> Self:
         """Read the first piece."""
+        if options.pop("mode", None) is not None:
+            raise Refusal("has no place in a sequence", "call fit on all the rows", "mode")
         arguments = {name: value for name, value in arguments.items() if value is not None}
         # A piece alone cannot show that a level adds nothing, so its groups are read apart.
         others = {name: value for name, value in arguments.items() if name != "groups"}

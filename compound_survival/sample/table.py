@@ -22,7 +22,8 @@ EntryType: TypeAlias = Literal["selected", "window"]
 Rounding: TypeAlias = Literal["auto", "up", "down", "nearest", "none"]
 S = TypeVar("S", bound="Sample")
 _ROW_FIELDS = (
-    "time events weights index entry unit item groups covariates stratum nuisance lower upper"
+    "time events weights index entry unit item groups covariates stratum nuisance lower upper "
+    "mode retired"
 )
 
 
@@ -66,10 +67,15 @@ class Sample(ABC):
         A level is named after its column, or by a tuple if it combines several.
     rounding
         How the ages were rounded when they were recorded.
-    step, overrun, lower, upper
-        Once rounded ages have been read as intervals: their period, what was added to the ages of
-        running items, and the ages between which each row's failures came. Where those two are
-        equal, the age is exact.
+    lower, upper
+        The ages between which each row's failures came, from inspections or once rounded ages have
+        been read as intervals. Where the two are equal, the age is exact.
+    step, overrun
+        The period of such rounded ages, and what was added to the ages of running items.
+    mode, modes
+        Each row's position among the labels of the failure modes, or −1 if it did not fail.
+    retired
+        Whether each row left service without a failure that counts here.
     selected
         Whether entry selected the unit, or only opened the window on a row.
     covariates, stratum, design
@@ -103,6 +109,9 @@ class Sample(ABC):
     overrun: float = 0.0
     lower: Floats | None = None
     upper: Floats | None = None
+    mode: Ints | None = None
+    modes: pd.Index | None = None
+    retired: Bools | None = None
     source: Source = field(default_factory=Source)
 
     def __len__(self) -> int:
@@ -127,6 +136,11 @@ class Sample(ABC):
     def failed(self) -> Bools:
         """Whether each row ends in a failure."""
         return self.events > 0
+
+    @property
+    def inspected(self) -> bool:
+        """Whether the user gave bounds on the failures' ages. `time` is then their middle."""
+        return self.lower is not None and not self.step
 
     @cached_property
     def copies(self) -> Floats:
@@ -248,6 +262,15 @@ class Sample(ABC):
     def first_failures(self) -> "Sample":
         """The rows up to each item's first failure, as Kaplan-Meier reads them."""
         return self.tied
+
+    def of_mode(self, mode: int) -> Self:
+        """The rows in which only one mode's failures count, and the others censor."""
+        assert self.mode is not None
+        other = self.failed & (self.mode != mode)
+        rows = replace(self, events=self.events * ~other, mode=None, modes=None)
+        if self.recurrent:
+            return rows
+        return replace(rows, retired=other if self.retired is None else other | self.retired)
 
     def ends(self) -> Floats | None:
         """The age at which each row's item was to leave observation, if the data show it."""

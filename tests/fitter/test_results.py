@@ -34,6 +34,8 @@ QUESTIONS = {
     "remaining_life of all": lambda fit: fit.remaining_life(1, in_service=True),
     "forecast": lambda fit: fit.forecast(1),
     "forecast by unit": lambda fit: fit.forecast(1, by="unit"),
+    "forecast_samples": lambda fit: fit.forecast_samples(1, 5, by="unit"),
+    "spares": lambda fit: fit.spares(1, by="unit"),
     "backtest": lambda fit: fit.backtest(0.5),
     "flag": lambda fit: fit.flag(fdr=0.4),
     "rank": lambda fit: fit.rank(),
@@ -108,7 +110,13 @@ def expected(way):
 
 def test_every_question_is_asked_here():
     public = {name for name in vars(CompoundFitter) if not name.startswith(("_", "fit", "plot"))}
-    assert public - set(QUESTIONS) == {"update", "results_", "print_summary", "to_html"}
+    assert public - set(QUESTIONS) == {
+        "update",
+        "results_",
+        "print_summary",
+        "to_html",
+        "cumulative_incidence",
+    }
 
 
 def test_editing_an_answer_changes_no_other(way, expected):

@@ -37,7 +37,7 @@ def test_failures_are_counted_by_unit(rows):
     cut, horizons = cut_sample(sample, age.to_numpy(), None, None), np.array([1.0, 2.0])
     came = {h: rows["failed"] & (age > 0) & (rows["age"] - age).between(0, h) for h in horizons}
     expected = pd.DataFrame(came).groupby(rows["batch"]).sum().loc[sample.labels]
-    assert_array_equal(cut.observed(horizons, by_unit=True), expected)
+    assert_array_equal(cut.observed(horizons, cut.units, sample.n_units), expected)
     assert_array_equal(cut.observed(horizons), expected.sum())
 
 

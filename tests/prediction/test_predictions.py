@@ -10,7 +10,7 @@ from scipy import stats
 
 from benchmarks.mixed_fleets import count_distribution
 from compound_survival import CompoundFitter, families
-from compound_survival.prediction.intervals import count_quantile
+from compound_survival.prediction.distribution import count_quantile
 from compound_survival.simulation import simulate_counts, simulate_fleet
 
 PRIOR = stats.gamma(2, scale=0.5)

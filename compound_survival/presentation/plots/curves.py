@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from lifelines import KaplanMeierFitter
 
 from compound_survival.arrays import Floats, sum_by
 from compound_survival.errors import Refusal
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, PALETTE
-from compound_survival.product_limit import DeleteOneKaplanMeierFitter
 from compound_survival.results import Results
 from compound_survival.sample import Sample
 
@@ -80,7 +80,7 @@ def plot_forecast(
     return draw_forecast(style.axes(ax), table, results.settings.alpha)
 
 
-def _kaplan_meier_steps(fitter: DeleteOneKaplanMeierFitter) -> pd.DataFrame:
+def _kaplan_meier_steps(fitter: KaplanMeierFitter) -> pd.DataFrame:
     """A lifelines fitter's curve and band, at no more times than a plot can show."""
     times = fitter.timeline
     bulk = times[: len(times) - len(times) // 1000]

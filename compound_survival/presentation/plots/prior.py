@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from compound_survival.errors import Refusal
 from compound_survival.families import Family
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY
@@ -23,6 +24,8 @@ def plot_prior(results: Results, ax: "Axes | None" = None) -> "Axes":
     """Plot the fitted distribution of the units' parameters."""
     if (prior := results.prior_) is None:
         raise results.settings.method.refuse("fits no prior to plot")
+    if results.modes_ is not None:
+        raise Refusal("Each failure mode has its own prior, so plot that of one of modes_")
     return draw_prior(style.axes(ax), prior, results.pooled_, results.family_)
 
 
