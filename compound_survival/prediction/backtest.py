@@ -37,11 +37,12 @@ class Cut:
     units: Ints
     modes: Ints | None
 
-    def observed(self, horizons: Floats, sets: Ints, size: int) -> Floats:
-        """Sets × horizons: the failures that came within each, given each failure's set.
+    def observed(self, horizons: Floats, sets: Ints | None = None, size: int = 1) -> Floats:
+        """Sets × horizons: the failures that came within each, given each failure's set if any.
 
         One whose interval holds the horizon counts by the share of the interval that came before.
         """
+        sets = 0 * self.units if sets is None else sets
         lengths, table = self.waits - self.soonest, np.empty((size, len(horizons)))
         for column, horizon in zip(table.T, horizons, strict=True):
             part = np.clip(horizon - self.soonest, 0.0, lengths) / np.where(lengths, lengths, 1.0)

@@ -27,6 +27,6 @@ def backtest_table(fit: Fit, cut: Cut, question: Question, by: Hashable) -> pd.D
         table = forecast.frame(alpha).reindex(index, fill_value=0).astype({"beyond_data": bool})
         return table.assign(observed=cut.observed(horizons, cut.modes, len(labels)).ravel())
     if by is None:
-        return forecast.frame(alpha, observed=cut.observed(horizons, 0 * cut.units, 1).ravel())
+        return forecast.frame(alpha, observed=cut.observed(horizons).ravel())
     observed = cut.observed(horizons, cut.units, cut.sample.n_units)
     return forecast.frame(alpha, observed=observed[np.unique(cut.roster.known.unit)].ravel())

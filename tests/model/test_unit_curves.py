@@ -156,7 +156,7 @@ def test_flags_over_a_horizon_hold_their_false_discovery_rate():
         fleet = Fleet(rng, lambda t, a=level, b=shape: a * t**b, ends, unit=unit)
         due = fleet.due(0.15)[~fleet.table["failed"]]
         worse = due.groupby(fleet.table["unit"]).mean() > due.mean()
-        flagged = fleet.fit().flag(horizon=0.15, fdr=0.15).index
+        flagged = fleet.fit().flag(horizon=0.15, relative_risk=1, fdr=0.15).index
         false.append(1 - worse[flagged].mean())
         found.append(worse[flagged].sum() / worse.sum())
     assert 0.08 < np.mean(false) < 0.2

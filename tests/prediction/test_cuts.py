@@ -38,12 +38,13 @@ def test_failures_are_counted_by_unit(rows):
     came = {h: rows["failed"] & (age > 0) & (rows["age"] - age).between(0, h) for h in horizons}
     expected = pd.DataFrame(came).groupby(rows["batch"]).sum().loc[sample.labels]
     assert_array_equal(cut.observed(horizons, cut.units, sample.n_units), expected)
-    assert_array_equal(cut.observed(horizons), expected.sum())
+    assert_array_equal(cut.observed(horizons)[0], expected.sum())
 
 
 def test_a_failure_counts_in_the_unit_that_its_item_had_at_the_cut():
     sample = read_lifetimes([2, 5], [0, 1], entry=[0, 2], unit=["old", "new"], item=[7, 7])
-    assert cut_sample(sample, 1.0, None, None).observed(np.array([9]), True).tolist() == [[1], [0]]
+    cut = cut_sample(sample, 1.0, None, None)
+    assert cut.observed(np.array([9]), cut.units, 2).tolist() == [[1], [0]]
     with pytest.raises(Refusal, match="cut_age varies within an item"):
         cut_sample(sample, np.array([1.0, 3.0]), None, None)
 
