@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from compound_survival import families, methods, simulation
     from compound_survival.errors import Refusal
-    from compound_survival.fitter import CompoundFitter
+    from compound_survival.fitter import CompoundFitter, load
     from compound_survival.product_limit import DeleteOneKaplanMeierFitter
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "DeleteOneKaplanMeierFitter",
     "Refusal",
     "families",
+    "load",
     "methods",
     "simulation",
 ]
@@ -23,6 +24,7 @@ _HOMES = {
     "CompoundFitter": "fitter",
     "DeleteOneKaplanMeierFitter": "product_limit",
     "Refusal": "errors",
+    "load": "fitter",
 }
 
 

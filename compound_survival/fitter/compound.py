@@ -1,13 +1,14 @@
 """The public fitter: arguments in, the results' answers out."""
 
 import inspect
+import os
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from typing import Any, Self, cast
 
 import pandas as pd
 
-from compound_survival import families, methods
+from compound_survival import families, methods, storage
 from compound_survival.errors import Refusal
 from compound_survival.fitter.borrowing import arguments_of, attribute, call
 from compound_survival.presentation import plots, report
@@ -250,16 +251,7 @@ class CompoundFitter:
     def modes_(self) -> "dict[Hashable, CompoundFitter] | None":
         """Each failure mode's own fit, by label, as if no other mode could end a life."""
         modes = self.results_.modes_
-        return modes and {label: CompoundFitter._holding(own) for label, own in modes.items()}  # type: ignore[return-value]
-
-    @classmethod
-    def _holding(cls, results: Results) -> Self:
-        """The fitter that has some results, and their settings."""
-        settings = deepcopy(results.settings)
-        others = {k: getattr(settings, k) for k in ("bounds", "reference_age", "alpha", "label")}
-        fitter = cls(settings.family, settings.method, **others)
-        fitter._results = results
-        return fitter
+        return modes and {label: _holding(own) for label, own in modes.items()}  # type: ignore[return-value]
 
     estimates_ = attribute(Results.estimates_)
     family_ = attribute(Results.family_)
@@ -306,6 +298,7 @@ class CompoundFitter:
     plot_forecast = call(plots.plot_forecast)
     print_summary = call(text.print_summary)
     to_html = call(report.to_html)
+    save = call(storage.save)
 
     def _settings(self, time_unit: str | None = None) -> Settings:
         family = None if self.family is None else families.resolve(self.family)
@@ -334,6 +327,25 @@ class CompoundFitter:
         return text.as_html(
             results.diagnostics, text.worst_units(results), text.worst_groups(results)
         )
+
+
+def load(path: str | os.PathLike[str]) -> CompoundFitter:
+    """Open a fit that `CompoundFitter.save` stored. Nothing is refitted, and no code is run.
+
+    The fitter has the settings with which the fit was made. A file that is damaged, is no stored
+    fit or comes from a later release raises `Refusal`.
+    """
+    return _holding(storage.read(path))
+
+
+def _holding(results: Results) -> CompoundFitter:
+    """The fitter that has some results, and their settings."""
+    settings = vars(deepcopy(results.settings))
+    fitter = CompoundFitter(
+        **{k: settings[k] for k in inspect.signature(CompoundFitter).parameters}
+    )
+    fitter._results = results  # noqa: SLF001
+    return fitter
 
 
 _ROW_ARGUMENTS = [

@@ -256,10 +256,13 @@ class Columns:
         codes, labels = pd.factorize(series)
         # Arrow keeps NaN apart from its own missing value.
         self.refuse_missing(np.append(pd.isna(np.asarray(labels)), True)[codes], name)
-        if isinstance(labels[0], tuple):
+        if (
+            isinstance(labels[0], tuple)
+            and len({len(v) if isinstance(v, tuple) else 0 for v in labels}) == 1
+        ):
             named = isinstance(series.name, tuple) and len(series.name) == len(labels[0])
             return codes, pd.MultiIndex.from_tuples(labels, names=series.name if named else None)
-        return codes, pd.Index(np.asarray(labels), name=series.name)
+        return codes, pd.Index(np.asarray(labels), name=series.name, tupleize_cols=False)
 
 
 def _rows(index: pd.Index, marked: Bools) -> str:

@@ -28,6 +28,7 @@ from compound_survival.methods.fox.tally import Comb, Tally
 from compound_survival.methods.kernel_ratio import method as kernel_ratio
 from compound_survival.methods.kernel_ratio.density import Density
 from compound_survival.methods.local.rule import ProductLimitRule
+from compound_survival.methods.modes import ModesRule
 from compound_survival.methods.sequence import Sequence, Stage
 from compound_survival.model.curve import Curve, Process
 from compound_survival.model.hyperpriors import Amplitude
@@ -38,6 +39,7 @@ from compound_survival.posterior import Marginals, Posterior, Scenarios
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.results import Results, Settings
 from compound_survival.results.fit import Fit
+from compound_survival.results.modes import ModesFit
 from compound_survival.sample.covariates import Design, Encoding
 from compound_survival.sample.formula import Factor, ParsedFormula
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
@@ -107,6 +109,7 @@ RECORDS = {
     "results": record(Results),
     "settings": record(Settings),
     "fit": record(Fit),
+    "modes fit": record(ModesFit),
     "sequence": record(Sequence),
     "stage": record(Stage),
     "fit by settings": parts(partial, lambda given: partial(Fit.of, given), settings=_settings),
@@ -129,6 +132,7 @@ RECORDS = {
     "mixture": record(Mixture),
     # The posterior
     "bayes rule": record(BayesRule),
+    "modes rule": record(ModesRule),
     "population": record(Population),
     "posterior": record(Posterior),
     "marginals": record(Marginals),

@@ -116,6 +116,7 @@ def test_every_question_is_asked_here():
         "print_summary",
         "to_html",
         "cumulative_incidence",
+        "save",
     }
 
 
