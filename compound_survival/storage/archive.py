@@ -149,4 +149,5 @@ def _name(position: int) -> str:
 
 
 def _checksums(archive: ZipFile) -> dict[str, int]:
-    return {m.filename: m.CRC for m in archive.infolist() if m.filename != HEADER}
+    members = archive.infolist()
+    return {m.filename: m.CRC for m in members if m.filename != HEADER and not m.is_dir()}

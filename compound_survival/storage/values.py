@@ -44,7 +44,7 @@ def _item(scalar: np.generic) -> Any:
 
 
 def _scalar(dtype: str, item: Any) -> Any:
-    if np.dtype(dtype).kind not in "biufmMSU" or np.dtype(dtype).itemsize > 8 + 4 * len(str(item)):
+    if np.dtype(dtype).kind not in "biufmMSU":
         raise Refusal(f"{item!r} is not a {dtype}")
     return np.array(item).astype(dtype)[()]
 
@@ -66,6 +66,11 @@ def _zone(name: str | float) -> Any:
         # pandas would take a path for a name, which zoneinfo refuses.
         return pd.DatetimeTZDtype(tz=ZoneInfo(name).key).tz
     return dt.timezone(dt.timedelta(seconds=name))
+
+
+def _datetime(text: str, zone: dt.tzinfo | None) -> dt.datetime:
+    moment = dt.datetime.fromisoformat(text)
+    return moment if zone is None else moment.astimezone(zone)
 
 
 def _zoned(utc: Any, zone: dt.tzinfo | None) -> Any:
@@ -163,19 +168,13 @@ VALUES = {
     "uuid": _small(UUID, text=str),
     "date": _small(dt.date, dt.date.fromisoformat, text=dt.date.isoformat),
     "time": _small(dt.time, dt.time.fromisoformat, text=dt.time.isoformat),
-    "datetime": _small(
-        dt.datetime,
-        lambda text, zone, fold: dt.datetime.fromisoformat(text).replace(tzinfo=zone, fold=fold),
-        text=lambda moment: moment.replace(tzinfo=None).isoformat(),
-        zone="tzinfo",
-        fold="fold",
-    ),
+    "datetime": _small(dt.datetime, _datetime, text=dt.datetime.isoformat, zone="tzinfo"),
     "timedelta": _small(dt.timedelta, days="days", seconds="seconds", microseconds="microseconds"),
     "zone": parts(ZoneInfo, name=_zone_name),
     "other zone": parts(dt.tzinfo, _zone, name=_zone_name, subclasses=True),
     # NumPy
     "scalar": _small(np.generic, _scalar, dtype="dtype.str", item=_item, subclasses=True),
-    "objects": parts(np.ndarray, _objects, distinct=_distinct),
+    "object array": parts(np.ndarray, _objects, distinct=_distinct),
     # pandas
     "NA": _small(type(pd.NA), lambda: pd.NA),
     "NaT": _small(type(pd.NaT), lambda: pd.NaT),
