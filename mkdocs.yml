@@ -39,6 +39,7 @@ nav:
       - plots.md
       - command-line.md
       - streaming.md
+      - storing.md
       - lifelines.md
   - Methods:
       - mathematics.md
