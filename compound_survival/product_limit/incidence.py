@@ -31,7 +31,7 @@ def observed_incidence(sample: Sample, times: Floats, alpha: float) -> Floats:
 
 
 def _aalen_johansen(risk: RiskTable, deaths: Floats) -> Floats:
-    """Statsmodels' estimate. It takes no entry, so entrants are censored rows of negative weight."""
+    """The estimate of statsmodels, which takes entrants only as rows of negative weight."""
     from statsmodels.duration.survfunc import CumIncidenceRight
 
     (count, size), leaving = deaths.shape, risk.survivors - np.append(risk.at_risk[1:], 0.0)
