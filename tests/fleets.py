@@ -47,3 +47,9 @@ def width(table):
 
 def covers(table, truth):
     return (table["lower"] <= truth) & (truth <= table["upper"])
+
+
+def inspected(life, visits):
+    """The bounds on some lives, from a row of ages of inspection for each."""
+    before = visits < life[:, None]
+    return np.where(before, visits, 0).max(axis=1), np.where(before, np.inf, visits).min(axis=1)

@@ -10,6 +10,7 @@ from compound_survival.arrays import OFF_EDGE, TINY, Floats, Ints, compact, one_
 from compound_survival.families import Family
 from compound_survival.inference import tuning
 from compound_survival.sample import Sample
+from compound_survival.sample.modes import Imputed
 
 _TERM_FIELDS = "time events lower upper copies covariates stratum groups"
 
@@ -82,6 +83,8 @@ class Terms:
         if sample.entry is not None:
             late = np.flatnonzero(family.negative | (sample.entry > 0))
             terms = terms.entered(sample, late, np.minimum(sample.entry[late], until))
+        if isinstance(sample, Imputed) and sample.imputed.shape[1] > 1:
+            terms = terms.imputing(sample.imputed, sample.shares, until)
         plain = terms.owner is None and sample.design is None and not sample.levels
         if plain and len(time) > tuning.MERGE_ABOVE and not (family.negative or family.discrete):
             return terms.merged() if family.smooth else terms
@@ -111,6 +114,17 @@ class Terms:
             weights=np.append(self.weights, -self.weights[entered]),
             parents=np.append(self.parents, entered),
         )
+
+    def imputing(self, ends: Floats, shares: Floats, until: float) -> Self:
+        """The terms, with each of the leading ones shared among its different upper ends."""
+        rows, size = np.flatnonzero(np.ptp(ends, axis=1)), len(self.time)
+        picks = np.append(np.delete(np.arange(size), rows), rows.repeat(ends.shape[1]))
+        terms, new = self.take(picks), slice(size - len(rows), None)
+        failed, ages = terms.events[new] > 0, ends[rows].ravel()
+        terms.copies[new] *= shares[rows].ravel()
+        terms.upper[new], terms.lower[new] = ages, np.where(failed, terms.lower[new], ages)
+        terms.time[new] = np.minimum(terms.lower[new], until)
+        return replace(terms, owner=self.owners[picks])
 
     def merged(self) -> Self:
         """Terms that are each their own owner, with those of all but equal age made one."""

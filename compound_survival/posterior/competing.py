@@ -80,7 +80,8 @@ class Competing:
         fit = int(np.clip(2 ** np.floor(np.log2(room / min(pairs, 4))), FEWEST_SCENARIOS, most))
         size = (scenarios or fit) * (wanted == "spread" or (wanted == "mean" and not plug_in))
         limit = pairs if len(cohorts) > 16 else _MOST_PAIRS
-        pairs = max(int(np.clip(room / (size + 1), min(pairs, 3), limit)), 8 * smooth)
+        least = min(pairs, 2 if len(causes) > 1 and pairs < 6 else 3)
+        pairs = max(int(np.clip(room / (size + 1), least, limit)), 8 * smooth)
 
         orders = [_order(place, size) for place in places]
         atoms = [

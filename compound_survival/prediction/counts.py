@@ -14,6 +14,10 @@ FromNew: TypeAlias = Callable[[Floats, Ints | None, bool], Floats]
 """The hazards of some cohorts' replacements up to some ages, perhaps only the central ones."""
 
 _RENEWAL_STEPS, _FIRST_STEPS = 120, 12
+_CAUSE_STEPS, _MANY_LIVES = (
+    6,
+    25.0,
+)  # At a hazard of 1, and the hazard past which they stop growing.
 _LATTICE = 1.25  # The lattice reaches past the horizon, for scenarios in which lives are shorter.
 
 
@@ -71,8 +75,10 @@ def _ends(predictive: Predictive, window: Floats) -> Floats:
     """Shares of a window, within each of which the causes' hazards are about in proportion."""
     steps = 1
     if not predictive.counts_all:  # Which cause comes first matters only if both may come.
-        hazards = np.vecdot(predictive.hazards(window, central=True), predictive.chances[:1])
-        steps = int(np.clip(np.ceil(np.sqrt(hazards.max()) * _FIRST_STEPS), 1, 2 * _FIRST_STEPS))
+        (hazards,) = np.vecdot(predictive.hazards(window, central=True), predictive.chances[:1])
+        failures = predictive.cohorts.count * np.minimum(hazards, 1.0) + TINY
+        typical = np.average(np.minimum(hazards, _MANY_LIVES), weights=failures)
+        steps = int(np.ceil(_CAUSE_STEPS * np.sqrt(typical + TINY)))
     return np.linspace(0, 1, steps + 1)[1:] ** 2
 
 
@@ -103,31 +109,36 @@ def _with_renewals(
     rests = 1 - (ends[1:] + ends[:-1]) / 2
     mean = square = np.zeros(1)
     steps = _first_failures(predictive, window, ends[1:])
-    worths = _later_worths(predictive, newcomers, window, rests)
-    for (chance, own, own_square), rest, (worth, worth_square) in zip(
-        steps, rests, worths, strict=True
-    ):
+    firsts = _new_items_failures(predictive, newcomers, window, rests)
+    for (chance, own, own_square), rest, first in zip(steps, rests, firsts, strict=True):
         count, variance = later.moments(window * rest)
-        gain, variance = count * worth, count * (worth_square - worth**2) + variance * worth**2
+        gain = count
+        if first is not None:
+            # A cause that comes early in life leaves more of the window to further renewals.
+            total, worth, worth_square = first[0] + count * (first[0] - first[1] / rest)
+            worth, worth_square = (v / np.maximum(total, TINY) for v in (worth, worth_square))
+            gain, variance = count * worth, count * (worth_square - worth**2) + variance * worth**2
         mean = mean + chance * (own + gain)
         square = square + chance * (own_square + gain * (2 * own + gain) + variance)
     return mean, np.maximum(square - mean**2, 0.0)
 
 
-def _later_worths(
+def _new_items_failures(
     predictive: Predictive, newcomers: Predictive | None, window: Floats, rests: Floats
-) -> list[tuple[Floats | float, Floats | float]]:
-    """The mean worth and squared worth of a new item's failure within each falling share."""
+) -> list[Floats | None]:
+    """A new item's failure within each falling share of a window, if causes differ in worth.
+
+    Each table holds the means of its worth to the powers 0, 1 and 2, and of those times its age.
+    """
     if predictive.counts_all:
-        return [(1.0, 1.0)] * len(rests)
-    totals, found = np.zeros(1), list[tuple[Floats | float, Floats | float]]()
-    for step in _first_failures(newcomers or predictive, window, rests[::-1], aged=False):
+        return [None] * len(rests)
+    ends, totals, found = rests[::-1], np.zeros(1), list[Floats | None]()
+    steps = _first_failures(newcomers or predictive, window, ends, aged=False)
+    for step, age in zip(steps, ends - np.diff(ends, prepend=0.0) / 2, strict=True):
         rises = np.stack([step.chance, step.chance * step.worth, step.chance * step.square])
-        totals = totals + (
-            rises if newcomers is None else np.vecdot(rises, newcomers.chances)[..., None]
-        )
-        worth, square = totals[1:] / np.maximum(totals[0], TINY)
-        found.append((worth, square))
+        if newcomers is not None:
+            rises = np.vecdot(rises, newcomers.chances)[..., None]
+        found.append(totals := totals + np.stack([rises, age * rises]))
     return found[::-1]
 
 

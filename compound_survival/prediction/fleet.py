@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints, check_table_size, chunks, sum_by
+from compound_survival.arrays import TINY, Floats, Ints, check_table_size, chunks, sum_by
 from compound_survival.posterior import Hazards
 from compound_survival.sample import Items, Sample
+from compound_survival.sample.inspections import at_upper_bounds
 
 _MESH = 200
 _WORK = 400_000  # Cohorts × atoms × ages, or scenarios × atoms × ages.
@@ -31,18 +32,68 @@ def risk_set_hazard(posterior: Hazards, sample: Sample, times: Floats, negative:
 
     Where no row is at risk, the nearest earlier risk set stands in, or else the first.
     """
-    ages = sample.time[sample.weights > 0]
+    ages = at_upper_bounds(sample).time[sample.weights > 0]
     low, high = ages.min(), ages.max()
     parts = [times, np.linspace(low, high, _MESH)]
     if not negative:
         parts += [np.zeros(1), np.geomspace(max(low, 1e-9 * high), high, _MESH)]
+        parts += [low * np.geomspace(1e-4, 1, _MESH // 10)] * sample.inspected
     mesh = np.unique(np.concatenate(parts))
+    if sample.inspected:
+        return np.asarray(
+            _expected_risk_sets(posterior, sample, mesh)[np.searchsorted(mesh, times)]
+        )
     rates, hazards = _exposure_by_age(posterior, sample, mesh, sample.weights)
     counts = at_risk(sample, mesh, sample.weights)
     seen = counts > 1e-9 * sample.weights[sample.weights > 0].min()
     nearest = np.maximum.accumulate(np.where(seen, np.arange(len(seen)), seen.argmax()))
     steps = (rates[:, nearest] * hazards).sum(axis=0) / counts[nearest]
     return np.asarray(np.cumsum(steps)[np.searchsorted(mesh, times)])
+
+
+def _expected_risk_sets(posterior: Hazards, sample: Sample, mesh: Floats) -> Floats:
+    """The same where inspections hide who was at risk, so each row counts by its chance to be.
+
+    The hazard is of the causes by their worth.
+    """
+    rows = sample.take(~sample.continuing)
+    predictive = posterior.predictive(
+        rows.as_items(0 * rows.time), "central", work=_WORK / len(mesh)
+    )
+    count, entries = (
+        len(predictive.cohorts),
+        0 if rows.entry is None else np.searchsorted(mesh, rows.entry),
+    )
+    joining = sum_by(entries * count + predictive.cohort, rows.weights, (len(mesh) + 1) * count)
+    at_risk, steps, before = (
+        np.zeros(predictive.chances.shape),
+        np.zeros(len(mesh)),
+        [np.zeros(1)] * 2,
+    )
+    # Before anyone has entered, all the rows stand in.
+    entering = joining.reshape(-1, count)[:-1] + 1e-9 * np.outer(
+        np.arange(len(mesh)) == 0, predictive.cohorts.count
+    )
+    for place, age in enumerate(mesh):
+        now = predictive.worth_hazards(np.full(count, age), aged=False)[:2]
+        rise, counted = (np.maximum(new - old, 0.0) for new, old in zip(now, before, strict=True))
+        shares = (
+            at_risk / at_risk.sum()
+            if place
+            else predictive.chances * (entering[0] / entering[0].sum())[:, None]
+        )
+        lost, before = shares * -np.expm1(-rise), now
+        if (failing := lost.sum()) > 0:
+            lasting = max(np.vdot(shares, np.exp(-rise)), TINY)
+            steps[place] = (
+                np.log1p(failing / lasting) * np.vdot(lost, counted / (rise + TINY)) / failing
+            )
+        at_risk = (
+            at_risk * np.exp(-np.minimum(rise, 30.0))
+            + predictive.chances * entering[place, :, None]
+            + TINY
+        )
+    return np.cumsum(steps)
 
 
 def expected_failures(posterior: Hazards, sample: Sample, mesh: Floats) -> Floats:

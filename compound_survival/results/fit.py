@@ -24,6 +24,7 @@ from compound_survival.product_limit import kaplan_meier
 from compound_survival.product_limit.turnbull import TurnbullFitter
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Items, Roster, Sample
+from compound_survival.sample.modes import Imputed
 from compound_survival.sample.roster import newborn
 from compound_survival.sample.rounding import read_rounding
 
@@ -185,10 +186,18 @@ class Fit:
     @cached_property
     def adequacy(self) -> Adequacy | None:
         """The test of the family against the data, where they allow one."""
-        rule, sample = self.rule, self.sample
-        if isinstance(rule, BayesRule) and not fleet.is_plain(sample):
-            return check_hazard(sample, rule.posterior.family, rule.hazards(), rule.posterior.batch)
-        return check_curve(sample, rule.family, self.cumulative_hazard)
+        rule = self.rule
+        if self.sample.inspected and isinstance(self.sample, Imputed):
+            return None
+        if isinstance(rule, BayesRule) and not fleet.is_plain(self.sample):
+            return self.test_of_fit(rule.posterior.family, rule.posterior.batch)
+        return self.test_of_fit(rule.family, 1.0)
+
+    def test_of_fit(self, family: Family, batch: float) -> Adequacy | None:
+        """That test, where failures come `batch` at a time."""
+        if self.has_posterior and not fleet.is_plain(self.sample):
+            return check_hazard(self.sample, family, self.hazards("a test of fit"), batch)
+        return check_curve(self.sample, family, self.cumulative_hazard)
 
     def verdict(self) -> str:
         """The result of that test in a sentence."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,21 @@ from compound_survival.arrays import TINY, Floats
 from compound_survival.errors import Refusal
 from compound_survival.families import HazardFamily
 from compound_survival.methods.bayes import BayesMethod
-from compound_survival.methods.modes import Curves, ModesRule, rows_of_mode
+from compound_survival.methods.imputation import (
+    ModeCurves,
+    lost_likelihood,
+    rows_of_mode,
+    score_shift,
+)
+from compound_survival.methods.modes import ModesRule
+from compound_survival.posterior import Competing
+from compound_survival.prediction import fleet
 from compound_survival.prediction.adequacy import Adequacy
 from compound_survival.results.fit import Fit, as_used
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Items, Sample
 
-_ROUNDS, _SETTLED = (
-    6,
-    0.05,
-)  # Refits end once no mode's exposure moves by this many standard errors.
+_ROUNDS, _SETTLED = 15, 0.03  # Refits end once they would move no mode by so many standard errors.
 _MESH = 300
 
 
@@ -34,7 +40,7 @@ def fit_sample(settings: Settings, data: Sample) -> Fit:
     age = family.adapted(sample, settings.reference_age).age
     each, family = replace(settings, reference_age=age), replace(family, reference_age=age)
     assert data.modes is not None
-    rows = [rows_of_mode(sample, mode, None) for mode in range(len(data.modes))]
+    rows = [rows_of_mode(sample, mode) for mode in range(len(data.modes))]
     for _ in range(_ROUNDS):
         fits = tuple(
             _fit_mode(each, own, label) for own, label in zip(rows, data.modes, strict=True)
@@ -42,8 +48,10 @@ def fit_sample(settings: Settings, data: Sample) -> Fit:
         shares = tuple(own.n_failures / sample.n_failures for own in rows)
         rules = tuple(fit.single_rule for fit in fits)
         rule = ModesRule(family, rules, shares, tuple(fit.pooled for fit in fits))
-        if sample.lower is None or not _differ(rows, rows := rule.split(sample), Curves.of(rule)):
+        used = rows
+        if sample.lower is None or not _differ(used, rows := rule.split(sample), rule.curves):
             break
+    rule = replace(rule, lost_likelihood=lost_likelihood(sample, used, rule.curves))
     return ModesFit(settings, data, sample, rule, fits)
 
 
@@ -77,18 +85,10 @@ def _fit_mode(settings: Settings, rows: Sample, label: object) -> Fit:
         raise error.about(f"The mode {label!r} cannot be fitted.") from None
 
 
-def _differ(before: list[Sample], after: list[Sample], curves: Curves) -> bool:
-    """Whether two readings of the intervals give a mode noticeably different exposures."""
-    for family, rate, old, new in zip(curves.families, curves.rates, before, after, strict=True):
-        assert old.upper is not None
-        assert new.upper is not None
-        rows = np.flatnonzero(old.upper != new.upper)
-        change = rate * np.abs(
-            family.statistic(new.upper[rows]) - family.statistic(old.upper[rows])
-        )
-        if change @ old.row_weights[rows] > _SETTLED * np.sqrt(old.n_failures):
-            return True
-    return False
+def _differ(before: list[Sample], after: list[Sample], curves: ModeCurves) -> bool:
+    """Whether two readings of the intervals would give a mode noticeably different fits."""
+    pairs = enumerate(zip(before, after, strict=True))
+    return any(score_shift(old, new, mode, curves) > _SETTLED for mode, (old, new) in pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +129,8 @@ class ModesFit(Fit):
     @cached_property
     def adequacy(self) -> Adequacy | None:
         """The test of the mode that fits worst, with Bonferroni's allowance for the choice."""
+        if self.sample.inspected:  # Only all the failures together are known within the bounds.
+            return self.test_of_fit(self.rule.family, 1.0)
         return None if self._worst_fit is None else self._worst_fit[0]
 
     def verdict(self) -> str:
@@ -144,6 +146,10 @@ class ModesFit(Fit):
         return np.asarray(self._hazards(times, first).sum(axis=0))
 
     def _hazards(self, times: Floats, first: bool) -> Floats:
+        if self.sample.inspected and not fleet.is_plain(self.sample):
+            causes = cast(Competing, self.hazards("a fleet's curve"))
+            each = map(causes.weighing, np.eye(len(self.fits)))
+            return np.array([fleet.risk_set_hazard(own, self.sample, times, False) for own in each])
         rows = self.sample.first_failures() if first and self.sample.recurrent else None
         return np.array([fit.hazard_among(rows, times) for fit in self.fits])
 

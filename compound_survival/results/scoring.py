@@ -9,7 +9,7 @@ import pandas as pd
 from compound_survival.arrays import TINY, Floats
 from compound_survival.errors import Refusal
 from compound_survival.methods.bayes import BayesRule
-from compound_survival.methods.modes import rows_of_mode
+from compound_survival.methods.imputation import rows_of_mode
 from compound_survival.results.fit import Fit
 from compound_survival.results.modes import require_modes
 from compound_survival.results.settings import Settings
@@ -39,7 +39,7 @@ def held_out_scores(
     if sample.modes is not None:
         # The modes' likelihoods multiply. One whose failures a fold takes away cannot be scored.
         rows = read_rounding(sample)
-        parts = [rows_of_mode(rows, mode, None) for mode in range(len(sample.modes))]
+        parts = [rows_of_mode(rows, mode) for mode in range(len(sample.modes))]
         parts = [p for p in parts if all(p.events @ (p.weights - weights) for weights in held)]
     for name, settings in candidates.items() if parts else []:
         try:

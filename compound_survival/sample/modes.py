@@ -1,15 +1,38 @@
-"""Read the cause of each failure."""
+"""The cause of each failure."""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Bools, Ints
+from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.errors import Refusal
 from compound_survival.sample.columns import Columns, listing
 from compound_survival.sample.events import means_running
+from compound_survival.sample.kinds import Lifetimes
 
 MAX_MODES = 100
 """Each mode is a fit of its own."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Imputed(Lifetimes):
+    """One mode's rows, of which some stand for several that end at different ages.
+
+    Attributes
+    ----------
+    imputed, shares
+        Rows × imputations: the upper bound of a failure, or else the age of censoring. And each
+        imputation's share of its row.
+    """
+
+    imputed: Floats
+    shares: Floats
+
+    def take(self, rows: Ints | Bools | slice) -> Self:
+        """The sample of some rows."""
+        return replace(super().take(rows), imputed=self.imputed[rows], shares=self.shares[rows])
 
 
 def read_modes(

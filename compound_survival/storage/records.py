@@ -14,7 +14,7 @@ from compound_survival.inference.amplitudes import AmplitudePosterior
 from compound_survival.inference.dispersion import Dispersion
 from compound_survival.inference.grid import Grid
 from compound_survival.inference.likelihood import Likelihood, likelihood_of
-from compound_survival.inference.likelihood.hazard import HazardCurves
+from compound_survival.inference.likelihood.curves import HazardCurves, IntervalCurves
 from compound_survival.inference.likelihood.tabulated import GeneralCurves, Nodes
 from compound_survival.inference.population import Population
 from compound_survival.inference.priors import ClassPosteriors, PriorDraws, PriorTable
@@ -43,6 +43,7 @@ from compound_survival.results.modes import ModesFit
 from compound_survival.sample.covariates import Design, Encoding
 from compound_survival.sample.formula import Factor, ParsedFormula
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
+from compound_survival.sample.modes import Imputed
 from compound_survival.sample.safety import require_safe
 from compound_survival.sample.stream import Stream
 from compound_survival.sample.table import Source
@@ -115,6 +116,7 @@ RECORDS = {
     "fit by settings": parts(partial, lambda given: partial(Fit.of, given), settings=_settings),
     # The rows
     "lifetimes": record(Lifetimes),
+    "imputed lifetimes": record(Imputed),
     "totals": record(Totals),
     "repair log": record(RepairLog),
     "stream": record(Stream, check=_check_stream),
@@ -145,6 +147,7 @@ RECORDS = {
     "prior table": record(PriorTable),
     "class posteriors": record(ClassPosteriors),
     "hazard curves": record(HazardCurves),
+    "interval curves": record(IntervalCurves),
     "general curves": record(GeneralCurves),
     "nodes": record(Nodes),
     "terms": record(Terms),

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from compound_survival.arrays import Floats, Ints
+from compound_survival.arrays import Floats, Ints, by_code, compact
 from compound_survival.inference.classes import Classes, Peaks
 from compound_survival.inference.gaussian import Information
 from compound_survival.inference.grid import Grid
@@ -18,6 +18,7 @@ from compound_survival.model.model import Model
 
 MOMENTS_TO_CELLS = np.array([[0.0, 1.0, 0.0], [-0.5, 0.0, 0.5], [0.5, -1.0, 0.5]])
 """Turns a value and its two derivatives in the log shape into the three cells of `SHAPE_STEPS`."""
+_FEWEST_CLASSES = 40  # Of one form of curve.
 SHAPE_STEP = 1e-4  # For differences, whose second ones are then good to seven digits.
 
 
@@ -96,6 +97,10 @@ class Likelihood(ABC):
     def unit_peaks(self, x: Floats) -> Peaks:
         """Where each owner's curve peaks."""
 
+    def unit_forms(self, x: Floats) -> Ints | None:
+        """A code for the form of each owner's curve, if those with one peak can differ."""
+        return None
+
     @abstractmethod
     def curves(self, classes: Classes, x: Floats) -> Curves:
         """The average curve of each class."""
@@ -134,7 +139,20 @@ class Likelihood(ABC):
         """Classes at a resolution. A fleet so small that they would save little gets none."""
         if self.size <= min(most, 16 / resolution) + 1e-6 and len(self.weights) <= 4 * most:
             return Classes.exact(self.weights)
-        return Classes.binned(self.unit_peaks(x), self.weights, resolution, most, rough)
+        peaks, forms = self.unit_peaks(x), self.unit_forms(x)
+        if forms is None or not forms.any():
+            return Classes.binned(peaks, self.weights, resolution, most, rough)
+        forms, count = compact(forms)
+        room = np.sqrt(np.bincount(forms))
+        code, series, share, weights = 0 * forms, 0 * forms, np.empty(len(forms)), np.empty(0)
+        for form, rows in enumerate(by_code(forms, count)):
+            own = Peaks(peaks.position[rows], peaks.width[rows], peaks.failed[rows])
+            budget = max(int(most * room[form] / room.sum()), _FEWEST_CLASSES)
+            part = Classes.binned(own, self.weights[rows], resolution, budget, rough)
+            assert part.series is not None
+            code[rows], series[rows] = part.code + len(weights), part.series * count + form
+            share[rows], weights = part.share, np.append(weights, part.weights)
+        return Classes(code, share, weights, peaks, series)
 
     def shape_basis(self) -> Floats:
         """The derivatives of a named family's three cells, or of its one, in the parameters."""

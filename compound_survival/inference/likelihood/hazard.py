@@ -1,9 +1,9 @@
 """Hazard families, in which two totals hold all that a unit's rows say about its θ."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -12,62 +12,14 @@ from scipy import special
 from compound_survival.arrays import TINY, Bools, Floats, Ints, chunks, sum_by
 from compound_survival.inference import tuning
 from compound_survival.inference.classes import Classes, Peaks
-from compound_survival.inference.likelihood.base import Curves, Expansion, Likelihood, Path
+from compound_survival.inference.likelihood.base import Expansion, Likelihood, Path
+from compound_survival.inference.likelihood.curves import HazardCurves, IntervalCurves, best_levels
+from compound_survival.inference.likelihood.intervals import Intervals, Tangent
+
+__all__ = ["Baseline", "Derivatives", "HazardCurves", "HazardLikelihood"]
 
 _LARGEST_EFFECT = 200.0
 _MANY_FAILURES = 500  # For each parameter. The best level is then linear in the others.
-
-
-@dataclass(frozen=True, eq=False)
-class HazardCurves(Curves):
-    """constant + events·log θ − exposure·θ."""
-
-    events: Floats
-    exposure: Floats
-    constant: Floats
-
-    def __call__(self, x: Floats) -> Floats:
-        """A table of classes × points on the link scale."""
-        terms = np.column_stack([self.constant, self.events, self.exposure])
-        return np.asarray(terms @ np.stack([np.ones(len(x)), x, -np.exp(x)]))
-
-    def take(self, classes: Ints) -> Self:
-        """The curves of some of the classes."""
-        return type(self)(self.events[classes], self.exposure[classes], self.constant[classes])
-
-    @cached_property
-    def peaks(self) -> Peaks:
-        """Where the curves peak, with half a failure added so that every curve does."""
-        least = self.exposure.min(where=self.exposure > 0, initial=self.exposure.max() or 1.0)
-        count = self.events + 0.5
-        position = np.log(count) - np.log(np.maximum(self.exposure, least))
-        return Peaks(position, 1 / np.sqrt(count), self.events > 0)
-
-    def level(self, weights: Floats, variance: float) -> float:
-        """The log mean of the best gamma prior of this variance. At zero, the log pooled rate."""
-        # A failure in an interval that was all but certain to hold one counts for nothing.
-        events = max(float(weights @ self.events), 1e-3)
-        level = np.log(events / max(float(weights @ self.exposure), TINY))
-        expected = np.exp(level) * self.exposure[:, None]
-        return float(level + _best_levels(weights, self.events, expected, variance, 40)[0])
-
-
-def _best_levels(
-    weights: Floats, events: Floats, expected: Floats, variance: Floats | float, steps: int
-) -> Floats:
-    """For each column of expected failures, the log factor at which a gamma prior fits best."""
-    levels, real = np.zeros(expected.shape[1]), np.maximum(weights, 0.0)
-    for _ in range(steps):
-        scaled = expected * np.exp(levels)
-        damping = 1 / (1 + variance * scaled)
-        scaled *= damping
-        slope = (weights * events) @ damping - weights @ scaled
-        scaled *= damping
-        step = slope / (real @ scaled + variance * ((real * events) @ scaled) + TINY)
-        levels += np.clip(step, -1, 1)
-        if np.abs(step).max() < 1e-2 ** (5 if len(levels) == 1 else 1):
-            break
-    return levels
 
 
 class Baseline(NamedTuple):
@@ -86,24 +38,46 @@ class Derivatives(NamedTuple):
     correction: Floats | float = 0.0
 
 
-class _State(NamedTuple):
-    """A likelihood at some parameters. Each owner's curve is its `HazardCurves` near `rate`."""
+@dataclass(frozen=True, eq=False)
+class _State:
+    """A likelihood at some parameters.
+
+    Attributes
+    ----------
+    rate, near
+        Each owner's posterior mean under the gamma prior, and its curve near there, as if its
+        ages were exact.
+    exposure, constant, variance_slope
+        The arguments of the negative binomial, and what must be added to it and to its derivative.
+    slopes, bends
+        For each set of failures, the derivatives in the log of its hazard.
+    """
 
     factors: Floats | float
     rate: Floats
-    curves: HazardCurves
+    near: HazardCurves
     exposure: Floats
     constant: float
     slopes: Floats
     bends: Floats
+    variance_slope: float = 0.0
+    intervals: tuple[Intervals, Tangent] | None = None
+
+    @cached_property
+    def curves(self) -> HazardCurves:
+        """Each owner's curve at any θ."""
+        if self.intervals is None:
+            return self.near
+        intervals, tangent = self.intervals
+        exposure, constant, *equal = intervals.as_equal(tangent)
+        return IntervalCurves(intervals.events, exposure, self.near.constant + constant, *equal)
 
 
 class HazardLikelihood(Likelihood):
     """Exposure is time at risk as measured by the baseline hazard, times the effects.
 
-    A failure within an interval over which the hazard rises by y adds g = log(1 − exp(−y)). The
-    one-component fit takes that at the unit's likeliest θ. For the posterior, it stands as the
-    failures and exposure that have the same two derivatives in log θ.
+    A failure within an interval over which the hazard rises by y adds g = log(1 − exp(−y)). Its
+    tangent in θ is more exposure, for which a gamma prior has a closed form.
 
     Attributes
     ----------
@@ -148,35 +122,37 @@ class HazardLikelihood(Likelihood):
             factors = np.exp(effects, out=effects)
             exposure = exposure * factors
         exposure = np.maximum(self.predictor.records.total(exposure), 0.0)
-        (mean, variance), events, size = self._prior(x), self.failures, len(self.weights)
+        (mean, variance), events = self._prior(x), self.failures
         rate = (1 + variance * events) / (1 / mean + variance * exposure)
-        slopes, bends, sets = self.counts, np.zeros(1), np.flatnonzero(self.censored)
-        curves = HazardCurves(events, exposure, sum_by(self._owner, self.counts * logs, size))
-        constant = float(self.weights @ curves.constant)
-        if len(sets):
-            owner, counts, rises = self._owner[sets], self.counts[sets], np.exp(logs[sets])
-            others = events - sum_by(owner, counts, size)
-            for _ in range(50):
-                y = np.maximum(rate[owner] * rises, 1e-8)
-                slope = 1 / special.exprel(y)
-                bend = slope * (slope + y - 1)
-                equal_events = others + sum_by(owner, counts * (slope + bend), size)
-                equal_exposure = exposure + sum_by(owner, counts * bend * rises / y, size)
-                before = rate
-                rate = (1 + variance * equal_events) / (1 / mean + variance * equal_exposure)
-                if np.abs(np.log(rate / before)).max() < 1e-7:
-                    break
-            rate = before
-            # What g adds to a failure at a known age, and the share of its interval spent at risk.
-            extra = sum_by(owner, counts * np.log(special.exprel(-y)), size)
-            waited = sum_by(owner, counts * rises * (1 - slope) / y, size)
-            constant += float(self.weights @ (extra + rate * waited))
-            extra += (events - equal_events) * np.log(rate) + (equal_exposure - exposure) * rate
-            curves = HazardCurves(equal_events, equal_exposure, curves.constant + extra)
-            exposure, slopes, bends = exposure + waited, slopes.copy(), np.zeros(len(slopes))
-            slopes[sets], bends[sets] = counts * slope, counts * bend
-        self._last = x.tobytes(), _State(factors, rate, curves, exposure, constant, slopes, bends)
-        return self._last[1]
+        near = HazardCurves(events, exposure, sum_by(self._owner, self.counts * logs, len(events)))
+        constant = float(self.weights @ near.constant)
+        state = _State(factors, rate, near, exposure, constant, self.counts, np.zeros(1))
+        if self.censored.any():
+            state = self._with_intervals(state, np.exp(logs[self.censored]), x)
+        self._last = x.tobytes(), state
+        return state
+
+    def _with_intervals(self, state: _State, rises: Floats, x: Floats) -> _State:
+        sets, prior = np.flatnonzero(self.censored), self._prior(x)
+        intervals = Intervals(
+            self._owner[sets], self.counts[sets], rises, self.failures, state.exposure
+        )
+        at = intervals.tangent(*prior)
+        rate, slopes, bends = at.rate.copy(), self.counts.copy(), np.zeros(len(self.counts))
+        slopes[sets], bends[sets] = at.slopes, at.bends
+        constant, slope = state.constant + float(self.weights @ at.constant), 0.0
+        if x[self.model.index("spread")]:
+            rest = intervals.remainder(at, *prior)
+            rate[rest.units], slopes[sets[rest.sets]] = rest.rate, rest.slopes
+            constant += float(self.weights[rest.units] @ rest.value)
+            slope = float(self.weights[rest.units] @ rest.slope)
+        near, exposure = (
+            HazardCurves(at.events, at.exposure, state.near.constant),
+            state.exposure + at.waited,
+        )
+        return _State(
+            state.factors, rate, near, exposure, constant, slopes, bends, slope, (intervals, at)
+        )
 
     @cached_property
     def _tally(self) -> tuple[Floats, Floats]:
@@ -204,25 +180,38 @@ class HazardLikelihood(Likelihood):
         state = self._evaluate(x)
         return self._marginal(state.exposure, *self._prior(x))[0] + state.constant
 
+    def _first_order(self, x: Floats) -> tuple[float, float, Derivatives]:
+        """The value, its derivative in the prior's variance, and the other derivatives."""
+        state = self._evaluate(x)
+        rates = self.predictor.records.spread(state.rate) * state.factors
+        found = self.derivatives(x, rates, state.slopes, state.bends)
+        value, slope = self._marginal(state.exposure, *self._prior(x))
+        return value + state.constant, slope + state.variance_slope, found
+
     def expand(self, x: Floats) -> Expansion:
         """The same, with its derivatives."""
         state, predictor, (mean, variance) = self._evaluate(x), self.predictor, self._prior(x)
-        rates = predictor.records.spread(state.rate) * state.factors
-        gradient, table, basis, correction = self.derivatives(x, rates, state.slopes, state.bends)
-        stiffness = state.rate * (variance * state.curves.exposure + 1 / mean)
+        value, slope, (gradient, table, basis, correction) = self._first_order(x)
+        stiffness = state.rate * (variance * state.near.exposure + 1 / mean)
         information = predictor.information(table, basis, variance / stiffness)
         information.common[:] += correction
-        value, slope = self._marginal(state.exposure, mean, variance)
         at, size = self.model.index("spread"), self.model.n_common
         if spread := x[at]:
-            gradient[at], step = 2 * spread * slope, 1e-4 * (variance + 1e-3)
-            bend = (self._marginal(state.exposure, mean, variance + step)[1] - slope) / step
-            residuals = self.failures - state.rate * state.exposure
-            column = predictor.gradient(table, basis, 2 * spread * residuals / stiffness)
-            column[at] = -2 * slope - 4 * variance * bend
+            step = 1e-4 * (variance + 1e-3)
+            if state.variance_slope:  # Wide intervals leave no closed form.
+                moved, step, last = x.copy(), 100 * step, self._last
+                moved[at] = np.sqrt(spread**2 + step) * np.sign(spread)
+                _, further, found = self._first_order(moved)
+                column, self._last = 2 * spread * (gradient - found.gradient) / step, last
+            else:
+                further = self._marginal(state.exposure, mean, variance + step)[1]
+                residuals = self.failures - state.rate * state.exposure
+                column = predictor.gradient(table, basis, 2 * spread * residuals / stiffness)
+            gradient[at] = 2 * spread * slope
+            column[at] = -2 * slope - 4 * variance * (further - slope) / step
             information.common[at] = information.common[:, at] = column[:size]
             information.cross[:, at] = column[size:]
-        return Expansion(value + state.constant, gradient, information)
+        return Expansion(value, gradient, information)
 
     def fitted(self, x: Floats) -> Floats:
         """Each record's expected failures, at its owner's posterior mean."""
@@ -232,14 +221,18 @@ class HazardLikelihood(Likelihood):
 
     def unit_peaks(self, x: Floats) -> Peaks:
         """Where each owner's curve peaks, measured from the pooled rate."""
-        own, weights = self._evaluate(x).curves, np.maximum(self.weights, 0.0)
-        pooled = (weights @ own.events + 0.5) / (weights @ own.exposure or 1.0)
-        return HazardCurves(own.events, pooled * own.exposure, own.constant).peaks
+        state, weights = self._evaluate(x), np.maximum(self.weights, 0.0)
+        pooled = (weights @ state.near.events + 0.5) / (weights @ state.near.exposure or 1.0)
+        peaks = state.curves.peaks
+        return peaks._replace(position=peaks.position - np.log(pooled))
+
+    def unit_forms(self, x: Floats) -> Ints | None:
+        """Wide intervals give a curve another form than exact ages do."""
+        return self._evaluate(x).curves.forms
 
     def curves(self, classes: Classes, x: Floats) -> HazardCurves:
         """The average curve of each class."""
-        own = self._evaluate(x).curves
-        return HazardCurves(*map(classes.average, (own.events, own.exposure, own.constant)))
+        return self._evaluate(x).curves.averaged(classes)
 
     def along(self, classes: Classes, first: Floats, last: Floats) -> Path:
         """The curves between two points, from a polynomial, since each point costs a pass."""
@@ -248,14 +241,19 @@ class HazardLikelihood(Likelihood):
             return super().along(classes, first, last)
         nodes = chebyshev.chebpts1(3 if length < 0.1 else 5 if length < 0.4 else tuning.NODES)
         curves = [self.curves(classes, first + (last - first) * (1 + u) / 2) for u in nodes]
-        values = [[c.events, np.log(c.exposure + TINY), c.constant] for c in curves]
+        logged, example = curves[0].logged, curves[0].columns
+        values = [
+            [np.log(v + TINY) if k in logged else v for k, v in c.columns.items()] for c in curves
+        ]
         series = np.tensordot(np.linalg.inv(chebyshev.chebvander(nodes, len(nodes) - 1)), values, 1)
 
         def at_point(x: Floats) -> HazardCurves:
-            events, logs, constant = chebyshev.chebval(2 * (x[at] - first[at]) / length - 1, series)
-            return HazardCurves(
-                events * (curves[0].events > 0), np.exp(logs) * (curves[0].exposure > 0), constant
-            )
+            found = chebyshev.chebval(2 * (x[at] - first[at]) / length - 1, series)
+            columns = {
+                name: (np.exp(values) if name in logged else values) * (example[name] != 0)
+                for name, values in zip(example, found, strict=True)
+            }
+            return replace(curves[0], **columns | {"constant": found[2]})
 
         return at_point
 
@@ -271,7 +269,18 @@ class HazardLikelihood(Likelihood):
 
     def information(self, x: Floats) -> Floats:
         """Each owner's expected failures, were its θ the prior's mean."""
-        return self._prior(x)[0] * self._evaluate(x).exposure
+        return self._prior(x)[0] * self._evaluate(x).near.exposure
+
+    def shares_within(self, x: Floats) -> Floats | None:
+        """For each set of failures, how many of its intervals count as exposure in `information`."""
+        if (found := self._evaluate(x).intervals) is None:
+            return None
+        intervals, at = found
+        shares = np.zeros(len(self.counts))
+        shares[self.censored] = at.bends / np.maximum(
+            at.rate[intervals.owner] * intervals.rises, 1e-8
+        )
+        return shares
 
     def deviations(self, x: Floats, errors: Floats) -> Floats:
         """The change in each owner's log exposure, as owners × draws."""
@@ -289,9 +298,14 @@ class HazardLikelihood(Likelihood):
         guess, at = errors[:, self.model.index("level")], self.model.index("spread")
         if self.failures @ self.weights > _MANY_FAILURES * self.model.size:
             return guess
-        expected = self.information(x)[:, None] * np.exp(deviations + guess)
+        expected, events = self.information(x)[:, None], self._evaluate(x).near.events
         variances = (x[at] + errors[:, at]) ** 2
-        return guess + _best_levels(self.weights, self.failures, expected, variances, 12)
+        levels = best_levels(
+            self.weights, events, expected * np.exp(deviations + guess), variances, 12
+        )
+        if self.censored.any():  # Exact ages that stand in for intervals have another best level.
+            levels -= best_levels(self.weights, events, expected, x[at] ** 2, 12)
+        return guess + levels
 
     def shifts(self, x: Floats, errors: Floats, deviations: Floats) -> Floats:
         """The same under a gamma prior, where the change in θ is exactly one of scale."""

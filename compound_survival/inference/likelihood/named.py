@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from compound_survival.arrays import TINY, Floats, by_code, log
+from compound_survival.arrays import TINY, Floats, by_code, log, sum_by
 from compound_survival.families import HazardFamily
 from compound_survival.inference.likelihood.base import MOMENTS_TO_CELLS, SHAPE_STEP, shape_moments
 from compound_survival.inference.likelihood.hazard import Baseline, Derivatives, HazardLikelihood
@@ -77,7 +77,13 @@ class NamedLikelihood(HazardLikelihood):
 
     def baseline_draws(self, x: Floats, errors: Floats) -> Floats:
         """Each term's cumulative hazard at the central shape, whose part `deviations` adds."""
-        return self.baseline(x).exposure[:, None]
+        return self._exposure(x, 0.0)[:, None]
+
+    def _exposure(self, x: Floats, step: float) -> Floats:
+        exposure, logs = self.baseline(x, step)
+        if (shares := self.shares_within(x)) is None:
+            return exposure
+        return exposure + sum_by(self.record, shares * np.exp(logs * self.censored), len(exposure))
 
     def deviations(self, x: Floats, errors: Floats) -> Floats:
         """The change in each owner's log exposure, taken as a parabola in the log shape."""
@@ -86,7 +92,7 @@ class NamedLikelihood(HazardLikelihood):
             return found
         factors, records = self._evaluate(x).factors, self.predictor.records
         down, middle, up = (
-            np.log(np.maximum(records.total(factors * self.baseline(x, s).exposure), TINY))[:, None]
+            np.log(np.maximum(records.total(factors * self._exposure(x, s)), TINY))[:, None]
             for s in (-step, 0.0, step)
         )
         strata = np.zeros(len(self.weights), dtype=np.intp)

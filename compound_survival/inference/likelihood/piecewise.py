@@ -108,13 +108,17 @@ class PiecewiseLikelihood(HazardLikelihood):
 
     def baseline_draws(self, x: Floats, errors: Floats) -> Floats:
         """Each record's cumulative baseline hazard, as records × draws."""
-        increments = self._increments(x + errors).transpose(1, 0, 2)
+        increments, exposure = self._increments(x + errors).transpose(1, 0, 2), self._exposure
+        if (shares := self.shares_within(x)) is not None:
+            places = self.record[self._set] * self._cells + self._cell
+            within = sum_by(places, shares[self._set] * self._covered, exposure.size)
+            exposure = exposure + within.reshape(exposure.shape)
         if len(increments) == 1:
-            return np.asarray(self._exposure @ increments[0].T)
-        totals = np.empty((len(self._exposure), len(errors)))
+            return np.asarray(exposure @ increments[0].T)
+        totals = np.empty((len(exposure), len(errors)))
         for rows in chunks(len(totals), increments[0].size):
             own = increments[self.predictor.curve[rows]]
-            totals[rows] = (own @ self._exposure[rows, :, None])[..., 0]
+            totals[rows] = (own @ exposure[rows, :, None])[..., 0]
         return totals
 
 

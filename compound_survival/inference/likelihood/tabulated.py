@@ -30,6 +30,7 @@ IMPOSSIBLE = -1e6  # Stands for the logarithm of zero.
 _EXACT_AGES = 512
 _AGES_PER_WIDTH = 24  # Of a single lifetime's spread. That changes a log-likelihood by 2·10⁻⁴.
 _LENGTH_STEP = 0.01  # Intervals whose lengths agree to this share may have one node.
+_FARTHEST = 60  # Widths. Only a gamma of small shape, of which few have failed, goes past 5.
 _EDGE = 4  # A curve with an edge counts as this many times narrower.
 
 
@@ -129,7 +130,12 @@ class TabulatedLikelihood(Likelihood):
         self.width = float(widths.min()) / (1 if family.smooth else _EDGE)
         reach = widths[1] * (3 if family.link == "identity" else 1)
         self._ceiling = float(guesses[1] + reach) if guesses[1] > guesses[0] else np.inf
-        self._span = float((guesses - 5 * widths).min()), float((guesses + 5 * widths).max())
+        share = (
+            self.failures @ self.weights / np.abs(terms.copies * records.spread(self.weights)).sum()
+        )
+        far = [*(guesses - 5 * widths), *(guesses + 5 * widths)]
+        far.append(_seldom_failing(family, ends[1], guesses[1], widths[1], share / 10))
+        self._span = float(min(far)), float(max(far))
         self._fixed = None if model.has_effects else self._nodes(near)
         self._averaged: tuple[tuple[Classes, bytes], Nodes] | None = None
 
@@ -245,6 +251,15 @@ class TabulatedLikelihood(Likelihood):
         copies = np.abs(terms.copies)[:, None] + 1e-12
         moves = (moves + model.effects(errors, terms, offsets=False)) * copies
         return records.total(moves) / np.maximum(records.total(copies), TINY)
+
+
+def _seldom_failing(family: Family, age: float, guess: float, width: float, share: float) -> float:
+    """The θ on the link scale at which only a share fail by an age, which may be far from a guess."""
+    if family.discrete or not family.smooth or not share > 0:
+        return guess
+    x = guess + width * np.arange(_FARTHEST) * (-1 if family.larger_is_worse else 1)
+    hazards = -log_likelihood(family, np.array([age]), np.array([np.inf]), x)[0]
+    return float(x[np.argmax(np.append(hazards[:-1] < share, True))])
 
 
 def _are_many(ages: Floats) -> bool:
