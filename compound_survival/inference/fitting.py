@@ -111,7 +111,7 @@ def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None
     """Give a curve to each unit whose data could show one, or whose forecast could feel one."""
     if sample.unit is None or least == np.inf or sample.one_item_each:
         return None, model
-    failures = sample.by_unit(sample.events)
+    failures = _telling_failures(sample)
     chosen = failures >= least
     if sample.n_units <= tuning.FEW_UNITS and not sample.recurrent:
         chosen |= sample.by_unit((~sample.continued).astype(float)) >= tuning.CURVE_ITEMS
@@ -125,6 +125,20 @@ def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None
     knots = min(np.sqrt(failures.max()) / 2, 10, tuning.CURVE_PARAMETERS / len(units) - 4)
     model = replace(model, windows=_windows(sample, model.curve)[:, units])
     return codes, model.with_curves("unit", len(units), int(knots) if knots >= 2 else 0)
+
+
+def _telling_failures(sample: Sample) -> Floats:
+    """Each unit's failures, as far as they tell how it ages.
+
+    One in a wide interval does so only beside items that lasted. Were units to get a curve for
+    having lost all their items, any steep one would fit them better.
+    """
+    failures = sample.by_unit(sample.events)
+    if sample.lower is None or sample.upper is None or not sample.inspected:
+        return failures
+    lasting = 1 - failures / np.maximum(sample.by_unit(1.0), 1.0)
+    shares = np.maximum(sample.lower / np.maximum(sample.upper, TINY), lasting[sample.unit_codes])
+    return sample.by_unit(sample.events * shares)
 
 
 def _windows(sample: Sample, curve: Curve | None) -> Ints:

@@ -82,7 +82,7 @@ def _chances(hazards: Floats, causes: Ints) -> Floats:
 
 
 def _ends(ages: Floats, hazards: Floats, causes: Ints, mode: int) -> tuple[Floats, Floats]:
-    """Rows × imputations: where the other modes stop the mode's exposure, and how likely that is."""
+    """Rows × imputations: where the other modes stop the mode's exposure, and the shares."""
     own, others, mine = hazards[mode], hazards.sum(axis=0) - hazards[mode], causes == mode
     # After a failure of the mode's own, the others would have come later, perhaps past the bound.
     rises = np.column_stack([(own[:, 1:] + own[:, :-1]) / 2, own[:, -1]])

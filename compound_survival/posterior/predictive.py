@@ -78,6 +78,9 @@ class Predictive:
         The chance that each item's rate is zero.
     batch, row_dispersion, row_exposure
         As in `Posterior`, but for each item.
+    is_marginal
+        Whether the hazard is the fleet's, with no model behind it. It then ends at an item's first
+        failure, and is known only at the ages seen.
     """
 
     items: Items
@@ -92,6 +95,7 @@ class Predictive:
     batch: float = 1.0
     row_dispersion: float = 0.0
     row_exposure: Floats | None = None
+    is_marginal: bool = False
 
     @property
     def is_exact(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from compound_survival.arrays import TINY, Floats, Ints
+from compound_survival.errors import Refusal
 from compound_survival.posterior import CERTAIN, Predictive
 
 AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
@@ -40,6 +41,11 @@ def count_moments(
     Each failure counts by its cause's worth. A replacement has its item's θ, unless it is one of
     the `newcomers`, which are new units.
     """
+    if after == "repaired" and predictive.is_marginal:
+        raise Refusal(
+            "The fleet's curve is of first failures, and says nothing of repaired items",
+            'pass $after_failure="lost" or "replaced", or use $method="auto"',
+        )
 
     def from_new(ages: Floats, rows: Ints | None, central: bool) -> Floats:
         hazards = (newcomers or predictive).hazards(ages, rows, aged=False, central=central)

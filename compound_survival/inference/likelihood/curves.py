@@ -118,7 +118,8 @@ class IntervalCurves(HazardCurves):
     def forms(self) -> Ints:
         """A code for how much of each curve's exposure lies within intervals."""
         odds = np.log((self._rises + TINY) / (self.exposure + 1e-9 * self._rises + TINY))
-        return ((np.clip(odds, _LEAST_FORM, _MOST_FORM) - _LEAST_FORM) / _FORM_STEP).astype(np.intp)
+        steps = (np.clip(odds, _LEAST_FORM, _MOST_FORM) - _LEAST_FORM) / _FORM_STEP
+        return np.asarray(steps, dtype=np.intp)
 
     def level(self, weights: Floats, variance: float) -> float:
         """The log mean of about the best gamma prior of this variance."""

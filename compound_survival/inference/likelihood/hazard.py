@@ -199,7 +199,7 @@ class HazardLikelihood(Likelihood):
         if spread := x[at]:
             step = 1e-4 * (variance + 1e-3)
             if state.variance_slope:  # Wide intervals leave no closed form.
-                moved, step, last = x.copy(), 100 * step, self._last
+                moved, step, last = x.copy(), 10 * step, self._last
                 moved[at] = np.sqrt(spread**2 + step) * np.sign(spread)
                 _, further, found = self._first_order(moved)
                 column, self._last = 2 * spread * (gradient - found.gradient) / step, last
@@ -272,7 +272,7 @@ class HazardLikelihood(Likelihood):
         return self._prior(x)[0] * self._evaluate(x).near.exposure
 
     def shares_within(self, x: Floats) -> Floats | None:
-        """For each set of failures, how many of its intervals count as exposure in `information`."""
+        """How many of each set's intervals count as exposure in `information`."""
         if (found := self._evaluate(x).intervals) is None:
             return None
         intervals, at = found

@@ -254,7 +254,7 @@ class TabulatedLikelihood(Likelihood):
 
 
 def _seldom_failing(family: Family, age: float, guess: float, width: float, share: float) -> float:
-    """The θ on the link scale at which only a share fail by an age, which may be far from a guess."""
+    """The θ on the link scale at which only a share fail by an age."""
     if family.discrete or not family.smooth or not share > 0:
         return guess
     x = guess + width * np.arange(_FARTHEST) * (-1 if family.larger_is_worse else 1)
