@@ -1,0 +1,175 @@
+"""B-lives, the mean life and the nearest Weibull, from cumulative hazards on a mesh of ages."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from compound_survival.arrays import TINY, Bools, Floats, chunks
+from compound_survival.posterior import Predictive
+from compound_survival.prediction import curves
+from compound_survival.prediction.ages import Mesh
+from compound_survival.prediction.curves import SetHazards, at_risk
+from compound_survival.sample import Sample
+
+BEYOND = 0.1
+"""The share of a life past the oldest age seen that earns a warning, as in a forecast."""
+_ENDLESS = 1e300  # Stands for infinity where values are interpolated.
+_SHAPES = np.geomspace(0.01, 1000, 2000)
+# A mean life is the mean age at which the cumulative hazard reaches an exponential variable. In
+# that variable's log, the trapezoid rule converges fast.
+_LEVELS = np.exp(np.arange(-9, 3.1, 0.25))
+_CHANCES = _LEVELS * np.exp(-_LEVELS) / (_LEVELS @ np.exp(-_LEVELS))
+
+
+class Lives(NamedTuple):
+    """Curves × quantities: the B-lives, the mean life, the shape and the characteristic life."""
+
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    beyond_data: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Summariser:
+    """Summarises curves on one mesh.
+
+    Attributes
+    ----------
+    rows
+        The lifetimes, at whose ages at risk a Weibull is to be near the curves.
+    failed
+        The shares that have failed by the B-lives.
+    """
+
+    mesh: Mesh
+    rows: Sample
+    failed: Floats
+    alpha: float
+
+    def of_sets(self, sets: SetHazards, mean: Floats, plug_in: bool, oldest: Floats) -> Lives:
+        """The summaries of sets of rows, whose `mean` curves are sets × ages."""
+        found, count = [], curves.draws_for(len(mean))
+        for run in chunks(len(mean), count * len(self.mesh)):
+            central = sets.draws(run, count, central=True) if plug_in else None
+            found.append(self._lives(mean[run], sets.draws(run, count), central, oldest[run]))
+        return Lives._make(map(np.concatenate, zip(*found, strict=True)))
+
+    def of_items(self, mean: Predictive, drawn: Predictive, oldest: Floats) -> Lives:
+        """The summaries of new items, from one predictive for averages and one for intervals."""
+        found, ages, every = [], self.mesh.ages, np.arange(len(mean.cohorts))
+        count, reach = curves.draws_for(len(every)), np.empty(len(every))
+        reach[mean.cohort] = oldest
+        for run in chunks(len(every), count * len(ages), 2**19):
+            some, central = every[run], None
+            if drawn.weights[0]:
+                central = curves.drawn_hazards(drawn, some, ages, count, central=True)
+            draws = curves.drawn_hazards(drawn, some, ages, count)
+            found.append(
+                self._lives(curves.mean_hazards(mean, some, ages), draws, central, reach[run])
+            )
+        own = Lives._make(map(np.concatenate, zip(*found, strict=True)))
+        lives = Lives._make(table[mean.cohort] for table in own)
+        if not mean.is_exact:
+            self._stretch(mean, own.estimate, lives)
+        return lives
+
+    def _stretch(self, predictive: Predictive, of_cohorts: Floats, lives: Lives) -> None:
+        """Move each item's lives from its cohort's, as far as its hazard differs."""
+        for column, ages in enumerate(of_cohorts.T):
+            if column != len(self.failed) + 1:
+                places = ages if self.mesh.negative else np.log(ages + TINY)
+                moves = curves.stretches(predictive, self.mesh, np.nan_to_num(places))
+                moves = moves if self.mesh.negative else np.exp(moves)
+                for table in lives[:3]:
+                    values = table[:, column]
+                    (np.add if self.mesh.negative else np.multiply)(values, moves, out=values)
+
+    def _lives(self, mean: Floats, draws: Floats, central: Floats | None, oldest: Floats) -> Lives:
+        """From mean curves and their draws. Estimates may have `central` draws of their own."""
+        drawn = self._quantities(draws)
+        typical = drawn if central is None else self._quantities(central)
+        lower, upper = _quantiles(drawn, [self.alpha / 2, 1 - self.alpha / 2])
+        (least, estimate), count = _quantiles(typical, [0.025, 0.5]), len(self.failed)
+        ages = self.mesh.age_at(self.mesh.reaching(mean, np.append(self._levels, _LEVELS)))
+        estimate[:, :count] = ages[:, :count]
+        estimate[:, count] = self._mean(typical[..., count], least[:, count], estimate[:, count])
+        beyond = (1 - BEYOND) * estimate > oldest[:, None]
+        covered = np.minimum(ages[:, count:], oldest[:, None]) @ _CHANCES
+        short = covered < estimate[:, count] * (1 - BEYOND * np.sign(covered))
+        beyond[:, count] = short & np.isfinite(oldest)
+        beyond[:, count + 1] = False
+        return Lives(estimate, np.fmin(lower, estimate), np.fmax(upper, estimate), beyond)
+
+    def _mean(self, draws: Floats, least: Floats, median: Floats) -> Floats:
+        """The average mean life, without draws twice as far above the median as the least below.
+
+        The slightest chance that some items never fail would otherwise make it infinite.
+        """
+        with np.errstate(all="ignore"):
+            fence = 3 * median - 2 * least if self.mesh.negative else median**3 / least**2
+            fence = np.fmax(fence, median) + 1e-9 * np.abs(median)
+        return np.asarray(np.mean(draws, axis=1, where=draws <= fence[:, None]))
+
+    @cached_property
+    def _levels(self) -> Floats:
+        return np.asarray(-np.log1p(-self.failed))
+
+    def _quantities(self, hazards: Floats) -> Floats:
+        """The quantities of each curve, in place of its last axis."""
+        ages = self.mesh.age_at(self.mesh.reaching(hazards, np.append(self._levels, _LEVELS)))
+        count = len(self.failed)
+        others = np.stack([ages[..., count:] @ _CHANCES, *self._nearest_weibull(hazards)], axis=-1)
+        return np.concatenate([ages[..., :count], others], axis=-1)
+
+    def _nearest_weibull(self, hazards: Floats) -> tuple[Floats, Floats]:
+        """The shape and scale that maximum likelihood would find, on failures from these curves.
+
+        That Weibull expects as many failures among the rows at risk, at the same mean log age.
+        """
+        if self._weibulls is None:
+            return np.full((2, *hazards.shape[:-1]), np.nan)  # type: ignore[return-value]
+        tallies, mean_logs, log_counts, top = self._weibulls
+        count, logs = np.moveaxis(hazards[..., : len(tallies)] @ tallies, -1, 0)
+        count = np.maximum(count, TINY)
+        log_shape = np.interp(logs / count, mean_logs, np.log(_SHAPES))
+        excess = np.interp(log_shape, np.log(_SHAPES), log_counts) - np.log(count)
+        shape, some = np.exp(log_shape), count > TINY
+        scale = top * np.exp(np.minimum(excess / shape, 600))
+        return np.where(some, shape, np.nan), np.where(some, scale, np.inf)
+
+    @cached_property
+    def _weibulls(self) -> tuple[Floats, Floats, Floats, float] | None:
+        """What turns a curve into those two sums, and their values for each of the `_SHAPES`."""
+        rows, ages = self.rows, self.mesh.ages
+        if rows.has_ages:
+            if rows.time[rows.failed].min() < 0:
+                return None
+            weights = at_risk(rows, ages, rows.weights, np.zeros(len(rows), dtype=np.intp))[0]
+        else:
+            weights = np.exp(-ages / np.median(ages)) * (ages < 5 * np.median(ages))
+        size = np.flatnonzero(weights)[-1] + 1
+        top, weights = ages[size - 1], weights[:size]
+        shares = np.maximum(ages[:size] / top, 1e-20)
+        logs = np.log(shares + np.append(shares[0], shares[:-1]))
+        tallies = -np.diff([weights, weights * logs], append=0.0).T
+        counts, sums = (shares ** _SHAPES[:, None] @ tallies).T
+        counts = np.maximum(counts, TINY)
+        return tallies, np.maximum.accumulate(sums / counts), np.log(counts), top
+
+
+def _quantiles(draws: Floats, levels: list[float]) -> Floats:
+    """Levels × curves × quantities, from curves × draws × quantities. Missing draws are ignored."""
+    ordered = np.sort(np.minimum(draws, _ENDLESS), axis=1)
+    count = np.maximum((~np.isnan(ordered)).sum(axis=1, keepdims=True), 1)
+    found = []
+    for level in levels:
+        place = np.clip(level * count - 0.5, 0, count - 1)
+        low, high = (
+            np.take_along_axis(ordered, end(place).astype(np.intp), 1)
+            for end in (np.floor, np.ceil)
+        )
+        found.append((low + place % 1 * (high - low))[:, 0])
+    return np.where(np.array(found) > 1e-20 * _ENDLESS, np.inf, found)

@@ -1,0 +1,284 @@
+"""Whole lives of new items, laid out by the user's own labels: summaries and replacement."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from compound_survival.arrays import Floats, Ints, check_table_size, compact, max_by, one_of_each
+from compound_survival.errors import Refusal
+from compound_survival.posterior import Competing, Hazards
+from compound_survival.prediction import curves, fleet
+from compound_survival.prediction.ages import Mesh, end_of_bulk
+from compound_survival.prediction.curves import WORK, SetHazards
+from compound_survival.prediction.forecast import Part
+from compound_survival.prediction.life_summary import Lives, Summariser
+from compound_survival.prediction.replacement import Policy, Replacement
+from compound_survival.results import arguments as read
+from compound_survival.results.fit import Fit
+from compound_survival.results.modes import ModesFit, with_modes
+from compound_survival.sample import Column, Items, Sample
+from compound_survival.sample.columns import listing, read_times
+from compound_survival.sample.roster import new_items
+
+T = TypeVar("T", Lives, Policy)
+_SET_CELLS = 32 * 100 * 4  # A set's scenarios × ages, in a few tables.
+
+
+class Curves(NamedTuple):
+    """Cumulative hazards: the estimates as curves × ages, and draws as curves × draws × ages."""
+
+    estimate: Floats
+    draws: Floats
+
+
+def life_summary(fit: Fit, b: Column, by: Any, units: Any, alpha: float | None) -> pd.DataFrame:
+    """The table of `Results.life_summary`."""
+    alpha = fit.settings.alpha if alpha is None else read.probability(alpha, "alpha")
+    percents = pd.unique(read_times(b, "b")) if np.size(b) and b is not None else np.zeros(0)
+    if ((percents <= 0) | (percents >= 100)).any():
+        raise Refusal(f"must hold percentages between 0 and 100, not {b!r}", argument="b")
+    names = [*(f"B{p:.10g}" for p in percents), "mean life", "shape", "characteristic life"]
+
+    def table(own: Fit, level: Hashable, _: Hashable) -> pd.DataFrame:
+        lives, labels = _summaries(own, level, units, percents / 100, alpha)
+        columns = {name: values.ravel() for name, values in lives._asdict().items()}
+        return pd.DataFrame(columns, _crossed(labels, pd.Index(names, name="quantity")), copy=False)
+
+    return _by(fit, by, units, "a life summary", table)
+
+
+def _summaries(
+    fit: Fit, level: Hashable, units: Any, failed: Floats, alpha: float
+) -> tuple[Lives, pd.Index | None]:
+    rows, negative = _lifetimes(fit), fit.rule.family.negative
+
+    def summariser(count: int) -> Summariser:
+        return Summariser(Mesh.of(rows, count, negative), rows, failed, alpha)
+
+    def of_items(part: Part, oldest: Floats) -> Lives:
+        check_table_size(len(part.items), 4 * (len(failed) + 3), "name fewer with $units")
+        mean = part.posterior.predictive(part.items, "mean", work=WORK)
+        drawn = part.posterior.predictive(part.items, work=WORK, smooth=True)
+        return summariser(len(mean.cohorts)).of_items(mean, drawn, oldest)
+
+    if level == "unit":
+        return _each_unit(fit, units, of_items)
+    sets, labels = _sets(fit, rows, level)
+    found, plug_in, mesh = _set_hazards(fit, rows, sets, labels is None, None)
+    if labels is None:
+        mean = fit.cumulative_hazard(mesh.ages, first=True)[None]
+    else:
+        some = found.by_scenario[:, :1] if plug_in else found.by_scenario[:, 1:]
+        mean = curves.averaged(some, np.full(some.shape[1], 1 / some.shape[1]))
+    summary = Summariser(mesh, rows, failed, alpha)
+    return summary.of_sets(found, mean, plug_in, _oldest(fit, rows, sets)), labels
+
+
+def _set_hazards(
+    fit: Fit, rows: Sample, sets: Ints, whole: bool, ages: Floats | None
+) -> tuple[SetHazards, bool, Mesh]:
+    """Some sets' hazards, whether the central scenario is the estimate, and the mesh.
+
+    The `whole` fleet's are of the curve that `Fit.cumulative_hazard` estimates.
+    """
+    as_prior = whole and (not rows.has_ages or fleet.is_plain(fit.sample))
+    if as_prior:
+        zero = np.zeros(1, dtype=np.intp)
+        predictive = fit.newcomer.predictive(Items(zero, zero, np.zeros(1), np.ones(1)), work=WORK)
+    else:
+        items = rows.as_items(np.zeros(len(rows)))
+        predictive = fit.hazards("a life").predictive(items, work=WORK / 2)
+    negative = fit.rule.family.negative
+    curves_wanted = max(int(sets.max()) + 1, predictive.chances.size // 2000)
+    mesh = Mesh.of(rows, curves_wanted, negative) if ages is None else Mesh(ages, True)
+    if as_prior:
+        return SetHazards.of_one_item(predictive, mesh.ages), bool(predictive.weights[0]), mesh
+    return SetHazards.of_rows(predictive, rows, sets, mesh.ages), bool(predictive.weights[0]), mesh
+
+
+def hazard_curves(fit: Fit, ages: Floats, units: Any, first: bool) -> Curves:
+    """The curves of `Results.hazard_curves`."""
+    _require_lives(fit, "a curve with a band")
+    if units is not None:
+
+        def of_items(part: Part, _: Floats) -> Any:
+            drawn = part.posterior.predictive(part.items, work=WORK, smooth=True, exact=True)
+            every = np.arange(len(part.items))
+            draws = curves.drawn_hazards(drawn, every, ages, curves.draws_for(1))
+            return Curves(curves.mean_hazards(drawn, every, ages), draws)
+
+        return _each_unit(fit, units, of_items)[0]  # type: ignore[no-any-return]
+    rows = _lifetimes(fit) if first else fit.sample
+    # The mix at risk must be followed from birth, whatever ages are asked for.
+    mesh = np.union1d(ages, Mesh.of(rows, 60, fit.rule.family.negative).ages)
+    mesh = mesh[mesh <= ages.max()]
+    found = _set_hazards(fit, rows, np.zeros(len(rows), dtype=np.intp), True, mesh)[0]
+    draws = found.draws(slice(1), curves.draws_for(1))[..., np.searchsorted(mesh, ages)]
+    return Curves(fit.cumulative_hazard(ages, first)[None], draws)
+
+
+def replacement_age(
+    fit: Fit, planned_cost: float, failure_cost: Any, by: Any, units: Any, after_failure: str | None
+) -> pd.DataFrame:
+    """The table of `Results.replacement_age`."""
+    planned, costs = _cost(planned_cost, "planned_cost"), _failure_costs(fit, failure_cost)
+    if after_failure not in (None, "replaced", "repaired"):
+        problem = f'must be "replaced" or "repaired", not {after_failure!r}'
+        raise Refusal(problem, argument="after_failure")
+    repaired = after_failure == "repaired" or (after_failure is None and fit.sample.recurrent)
+    if fit.sample.time.min() < 0:
+        raise Refusal("Some of the fitted values are negative, so they are no ages to replace at")
+
+    def table(own: Fit, level: Hashable, mode: Hashable) -> pd.DataFrame:
+        prices = costs if own is fit else costs[[with_modes(fit, "").labels.get_loc(mode)]]
+        policy, labels = _policies(own, level, units, planned, prices, repaired)
+        index = pd.Index(["fleet"]) if labels is None else labels.copy()
+        return pd.DataFrame(policy._asdict(), index, copy=False)
+
+    found = _by(fit, by, units, "a replacement age", table)
+    return found.droplevel(-1) if found.index.names == ["mode", None] else found
+
+
+def _policies(
+    fit: Fit, level: Hashable, units: Any, planned: float, prices: Floats, repaired: bool
+) -> tuple[Policy, pd.Index | None]:
+    sample = fit.sample
+
+    def question(hazards: Hazards, items: Items, new_units: bool = False) -> Replacement:
+        if isinstance(hazards, Competing):
+            hazards = hazards.weighing(prices / prices.max())
+        predictive = hazards.predictive(items, "mean", work=WORK / 2)
+        mesh = Mesh.of(sample, predictive.chances.size // 500 + 1)
+        return Replacement(predictive, mesh, planned, prices.max(), repaired, new_units)
+
+    if level == "unit":
+        return _each_unit(fit, units, lambda part, oldest: question(*part[:2]).of_items(oldest))
+    sets, labels = _sets(fit, sample, level)
+    last, oldest = ~sample.continued, _oldest(fit, sample, sets)
+    items = sample.as_items(np.zeros(len(sample)))
+    if not sample.has_ages:
+        items = replace(items, count=sample.weights * sample.time)
+    items, sets = items.take(last), sets[last]
+    if sample.one_item_each:
+        asked = question(fit.newcomer, replace(items, unit=0 * items.unit), new_units=True)
+    else:
+        asked = question(fit.hazards("a replacement age"), items)
+    return asked.of_sets(sets, oldest), labels
+
+
+def _cost(value: Any, name: str) -> float:
+    if isinstance(value, bool) or (cost := read.number(value, name)) <= 0:
+        raise Refusal(f"must be a positive number, not {value!r}", argument=name)
+    return cost
+
+
+def _failure_costs(fit: Fit, given: Any) -> Floats:
+    """The cost of a failure by each cause."""
+    if not isinstance(given, Mapping | pd.Series):
+        count = len(fit.fits) if isinstance(fit, ModesFit) else 1
+        return np.full(count, _cost(given, "failure_cost"))
+    labels = with_modes(fit, "a cost for each mode").labels
+    if set(given.keys()) != set(labels):
+        problem = f"must have a value for each of the modes {listing(labels)}"
+        raise Refusal(problem, argument="failure_cost")
+    return np.array([_cost(given[label], "failure_cost") for label in labels])
+
+
+def _require_lives(fit: Fit, wanted: str) -> None:
+    fit.hazards(wanted)
+    if (family := fit.rule.family).discrete and fit.sample.has_ages:
+        raise Refusal(f"The {family.name} family describes counts, and {wanted} needs lifetimes")
+
+
+def _lifetimes(fit: Fit) -> Sample:
+    """The fitted rows, and of a repair log those up to each first failure."""
+    return fit.sample.first_failures() if fit.sample.recurrent else fit.sample
+
+
+def _by(
+    fit: Fit,
+    by: Any,
+    units: Any,
+    wanted: str,
+    table: Callable[[Fit, Hashable, Hashable], pd.DataFrame],
+) -> pd.DataFrame:
+    """The `table` of a fit at the level that `by` names, or those of its modes."""
+    _require_lives(fit, wanted)
+    names = list(by) if isinstance(by, list | tuple) else [by]
+    place, index = None, fit.sample.unit_index
+    if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in _levels(fit)):
+        place = names.index("mode")
+        names.remove("mode")
+    level = tuple(names) if len(names) > 1 else next(iter(names), None)
+    if level is not None and level not in _levels(fit):
+        if level not in ("unit", index.name, tuple(index.names)):
+            choices = ["unit", *["mode"] * isinstance(fit, ModesFit), *_levels(fit)]
+            raise Refusal(f"must be one of {listing(choices)}, not {by!r}", argument="by")
+        level = "unit"
+    if units is not None:
+        if level not in (None, "unit"):
+            raise Refusal("picks units, and not groups", "leave it out, or $by", "units")
+        level = "unit"
+    if place is None:
+        return table(fit, level, None)
+    modes = with_modes(fit, 'by="mode"')
+    tables = [table(own, level, label) for own, label in zip(modes.fits, modes.labels, strict=True)]
+    joined = pd.concat(tables, keys=modes.labels, names=["mode"])
+    if not place:
+        return joined
+    each = tables[0].index
+    size = len(each.levels[1]) if isinstance(each, pd.MultiIndex) else 1
+    order = np.arange(len(joined)).reshape(len(tables), -1, size).swapaxes(0, 1).ravel()
+    return joined.iloc[order].swaplevel(0, 1)
+
+
+def _levels(fit: Fit) -> dict[Hashable, pd.Index]:
+    """The labels of each level of groups, and of the strata."""
+    design = fit.sample.design
+    strata = [] if design is None or design.strata is None else [design.strata]
+    return {labels.name: labels for labels in (*strata, *fit.sample.levels) if labels.name}
+
+
+def _sets(fit: Fit, rows: Sample, level: Hashable) -> tuple[Ints, pd.Index | None]:
+    """Each row's position among the labels of a level, or else one set of them all."""
+    if level is None:
+        return np.zeros(len(rows), dtype=np.intp), None
+    codes = rows.stratum
+    if rows.groups is not None and level in fit.level_names:
+        codes = rows.groups[:, fit.level_names.index(level)]
+    assert codes is not None
+    sets, count = compact(codes)
+    check_table_size(count, _SET_CELLS, "ask for the fleet, or for some $units")
+    return sets, _levels(fit)[level][codes[one_of_each(sets, count)]]
+
+
+def _oldest(fit: Fit, rows: Sample, sets: Ints) -> Floats:
+    """The oldest age seen on the curves of each set."""
+    ages = np.broadcast_to(fit.oldest(rows.as_items(rows.time)), len(rows))
+    if rows.has_ages:
+        ages = np.minimum(ages, end_of_bulk(rows))
+    return max_by(sets, ages, int(sets.max()) + 1)
+
+
+def _each_unit(fit: Fit, units: Any, answer: Callable[[Part, Floats], T]) -> tuple[T, pd.Index]:
+    """The answers for a new item of each of some units, and their labels."""
+    roster = new_items(fit.sample, units, fit.rule.family.negative)
+    parts = fit.parts(roster, "a unit's life")
+    found = [answer(part, np.broadcast_to(part.oldest, len(part.items))) for part in parts]
+    labels = roster.index.to_flat_index().rename(roster.index.name or "unit")
+    if len(found) == 1:
+        return found[0], labels
+    order = np.argsort(np.concatenate([part.items.row for part in parts]))
+    return type(found[0])(*(np.concatenate(v)[order] for v in zip(*found, strict=True))), labels
+
+
+def _crossed(labels: pd.Index | None, quantities: pd.Index) -> pd.Index:
+    if labels is None:
+        return quantities
+    codes, distinct = labels.factorize()
+    places = [codes.repeat(len(quantities)), np.tile(np.arange(len(quantities)), len(labels))]
+    names = [labels.name, quantities.name]
+    return pd.MultiIndex([distinct, quantities], places, names=names, verify_integrity=False)
