@@ -18,9 +18,11 @@ from compound_survival.sample import (
     Column,
     Sample,
     read_counts,
+    read_dates,
     read_history,
     read_intervals,
     read_lifetimes,
+    read_warranty,
 )
 from compound_survival.sample.stream import Stream
 
@@ -150,6 +152,93 @@ class CompoundFitter:
         self
         """
         return self._fit(read_intervals(**columns, negative=self._negative), columns["time_unit"])
+
+    @arguments_of(read_dates)
+    def fit_dates(self, **columns: Any) -> Self:
+        """Fit dated records, after which forecasts can come by month or quarter.
+
+        Dates may be datetimes, periods or text. Other arguments are as in `fit`.
+
+        Parameters
+        ----------
+        start
+            The date on which each item was put in service, or one date for all.
+        end
+            The date of its failure or removal, and blank while it is running.
+        event_observed
+            Whether each row failed. By default those with an end date did. An end date without a
+            failure is a removal, unless none is blank and it is the as-of date.
+        as_of
+            The last date in the records, which forecasts follow. None gives no calendar.
+        entry
+            The date on which observation began, for each row or for all; or the age.
+        age
+            A meter's reading at the end, such as hours run, to use as the age. A number in `entry`
+            is then its reading at `start`. Each item goes on at the rate of use that these show.
+        usage
+            The age that each item gains in a day, such as hours run, where no meter was read.
+        repair_date, failures
+            For a repair log, whose machines are the units: the date of each repair, blank for a
+            machine without any, and their number. `end` is then the machine's removal.
+        time_unit
+            The unit of the ages, and of horizons that are plain numbers. By default days, unless
+            `age` or `usage` gives the ages.
+        date_order
+            ``"dmy"``, ``"mdy"`` or ``"ymd"``, for text such as 01/02/2024.
+
+        Returns
+        -------
+        self
+        """
+        plain = columns["age"] is None and columns["usage"] is None
+        sample, unit = read_dates(**columns), columns["time_unit"]
+        return self._fit(sample, unit or ("days" if plain else None))
+
+    @arguments_of(read_warranty)
+    def fit_warranty(self, **columns: Any) -> Self:
+        """Fit a Nevada chart. Each period's shipment is a unit, and ages are in periods.
+
+        Parameters
+        ----------
+        chart
+            The returns, with a row for each period of shipment and a column for each period of
+            return or each age; or a long table with a row for each such cell, or for each return.
+            Periods are labelled by periods, dates, text such as "Jan 2024", or whole numbers.
+            Totals are passed over.
+        shipped
+            The number shipped in each period: a Series, a dictionary or a table by period; the
+            name of a column of the chart; a value for each shipment; or one for all.
+        as_of, entry
+            The last and first periods in which returns were recorded. By default the chart's.
+            Returns and shipments after `as_of` are left out.
+        max_age
+            The warranty's length in periods, after which no return is seen or forecast.
+        shipped_at
+            When in its period a shipment enters service: ``"start"``, ``"middle"`` or ``"end"``.
+            By default the middle, so that a return in the same period came before age ½ and one in
+            the next between ½ and 1½. If the chart lacks that diagonal, by default the end.
+        by_age
+            Whether numbers in place of the periods of return count the periods since shipment. By
+            default the chart's labels and shape show it.
+        freq
+            ``"W"``, ``"M"``, ``"Q"`` or ``"Y"``, to gather dates or shorter periods into these.
+        ship_period, return_period, returns
+            The names of a long table's columns, where those are not plain.
+        unit
+            Columns of both tables that divide a period's shipment further, such as the plant.
+        mode
+            The chart's column with the cause of each row's returns.
+        groups, formula, strata
+            As in `fit`, naming columns of the shipments or of the chart.
+        date_order
+            As in `fit_dates`.
+
+        Returns
+        -------
+        self
+        """
+        sample = read_warranty(**columns)
+        return self._fit(sample, sample.calendar and sample.calendar.time_unit)  # type: ignore[arg-type]
 
     @arguments_of(read_counts)
     def fit_counts(self, **columns: Any) -> Self:

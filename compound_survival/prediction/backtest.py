@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints, sum_by, weighted_quantile
+from compound_survival.arrays import Bools, Floats, Ints, sum_by, weighted_quantile
 from compound_survival.errors import Refusal
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.sample import Roster, Sample
@@ -13,6 +13,8 @@ from compound_survival.sample.columns import listing
 from compound_survival.sample.inspections import middles
 from compound_survival.sample.ties import ROUND_OFF, same_age, tie_ages
 
+NO_LIMIT = 1e300
+"""An age that no item reaches, and that can still be averaged."""
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -63,10 +65,32 @@ def usual_cut(sample: Sample) -> float:
     return float(free[np.abs(free - median).argmin()]) if len(free) else median
 
 
+def cut_on_calendar(sample: Sample, time: float) -> Cut:
+    """Cut the records at a time on their calendar. A meter ran evenly between its readings."""
+    assert sample.watched is not None
+    assert sample.calendar is not None
+    (first, last), item = sample.watched.T, sample.item_codes
+    rate = np.divide(sample.at_risk, last - first, out=np.zeros(len(sample)), where=last > first)
+    slack = ROUND_OFF * abs(time)
+    begun, over = first <= time + slack, last <= time + slack
+    age = np.where(over, sample.time, sample.starts + np.maximum(time - first, 0.0) * rate)
+    age = _of_item(item, np.where(begun, age, -1.0), "max")
+    watched = np.minimum(sample.watched - time, 0.0)
+    moved = replace(sample, calendar=sample.calendar.moved(time), watched=watched)
+    return cut_sample(moved, age, None, sample.ends(), (begun, np.where(over, 0.0, last - time)))
+
+
 def cut_sample(
-    sample: Sample, age: Floats | float | None, back: float | None, end: Floats | None
+    sample: Sample,
+    age: Floats | float | None,
+    back: float | None,
+    end: Floats | None,
+    dated: tuple[Bools, Floats] | None = None,
 ) -> Cut:
-    """Cut each row at an `age`, or a time `back` from the `end` of its observation."""
+    """Cut each row at an `age`, or a time `back` from the `end` of its observation.
+
+    A cut that is `dated` comes with whether each row had begun, and how much later it ended.
+    """
     if sample.time.min() < 0:
         raise Refusal("A backtest follows items from age zero, and some durations are negative")
     item = sample.item_codes
@@ -78,7 +102,11 @@ def cut_sample(
     # A failure whose age was rounded down came after that age.
     delayed = sample.failed & (sample.rounding == "down")
     after = (time > cut) | (time == cut) & delayed
-    kept = np.flatnonzero((cut > 0) & ((start < cut) | ~after))
+    begun = (cut > 0) & ((start < cut) | ~after)
+    waits = (time - cut) * (1 + 4 * ROUND_OFF * delayed)
+    if dated is not None:
+        (begun, waits), after = dated, dated[1] > 0
+    kept = np.flatnonzero(begun)
     if not len(kept):
         raise Refusal("The cut leaves no data to fit", "choose a later one")
     entry = None if sample.entry is None else start
@@ -97,9 +125,10 @@ def cut_sample(
         earlier = replace(
             earlier, time=middles(lower, earlier.time), lower=lower, upper=earlier.time
         )
-    earlier = replace(earlier.take(kept), retired=None)
     goes_on = sample.recurrent | sample.continued | ~sample.failed
     running = after | (time == cut) & (end > cut) & goes_on
+    retired = None if dated is None else ~running & (events == 0)
+    earlier = replace(earlier, retired=retired).take(kept)
     items = earlier.as_items(earlier.time).take(
         running[kept] & ~earlier.continued & (earlier.weights > 0)
     )
@@ -108,8 +137,8 @@ def cut_sample(
     later = np.flatnonzero((unit_at_cut[item] >= 0) & after & sample.failed)
     if not sample.recurrent:  # The forecast loses an item at its first failure.
         later = later[time[later] == _of_item(item[later], time[later], "min")]
-    roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], 1e300)))
-    waits, failures = (time - cut) * (1 + 4 * ROUND_OFF * delayed), sample.events * sample.weights
+    roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], NO_LIMIT)))
+    failures = sample.events * sample.weights
     spans = (waits - (time - soonest))[later], waits[later]
     modes = None if sample.mode is None else sample.mode[later]
     return Cut(earlier, roster, *spans, failures[later], unit_at_cut[item[later]], modes)

@@ -9,15 +9,15 @@ import pandas as pd
 
 from compound_survival.arrays import Floats, Ints
 from compound_survival.errors import Refusal
-from compound_survival.prediction.backtest import Cut, cut_sample, usual_cut
+from compound_survival.prediction.backtest import NO_LIMIT
 from compound_survival.prediction.counts import AfterFailure
-from compound_survival.prediction.forecast import MAX_HORIZONS, Question
+from compound_survival.prediction.forecast import Question
 from compound_survival.results.fit import Fit
+from compound_survival.results.horizons import Horizons
 from compound_survival.sample import Column, Roster, Sample, read_times
+from compound_survival.sample.calendar import Dates
 from compound_survival.sample.columns import aligned, listing
-from compound_survival.sample.inspections import at_upper_bounds
-from compound_survival.sample.roster import new_items, other_items, own_items
-from compound_survival.sample.ties import ROUND_OFF
+from compound_survival.sample.roster import joined, new_items, other_items, own_items
 
 
 def number(value: object, name: str) -> float:
@@ -61,8 +61,10 @@ def ages(fit: Fit, times: Column) -> Floats:
 
 
 def span(fit: Fit, value: Any, name: str) -> float:
-    """One positive length of time."""
-    times = read_times(value, name, time_unit=fit.settings.time_unit)
+    """One positive length of time. On a calendar of the ages' own unit, also that up to a date."""
+    calendar = fit.sample.calendar
+    calendar = calendar if calendar and calendar.time_unit else None
+    times = Horizons.read(calendar, fit.settings.time_unit, value, name=name).times
     if len(times) != 1 or times[0] == 0:
         raise Refusal(f"must be one positive time, not {value!r}", argument=name)
     return float(times[0])
@@ -111,12 +113,14 @@ def needs_horizon(in_service: Column) -> None:
         raise Refusal("matters only over a horizon", "pass $horizon too", "in_service")
 
 
-def question(fit: Fit, horizons: Column, after: AfterFailure | None, cumulative: bool) -> Question:
+def horizons(fit: Fit, given: Column, periods: Any, freq: Any, name: str = "horizons") -> Horizons:
+    """How far ahead to look."""
+    return Horizons.read(fit.sample.calendar, fit.settings.time_unit, given, periods, freq, name)
+
+
+def question(fit: Fit, times: Floats, after: AfterFailure | None, cumulative: bool) -> Question:
     """What a forecast asks, whatever its items."""
     sample, family = fit.sample, fit.rule.family
-    times = np.unique(read_times(horizons, "horizons", time_unit=fit.settings.time_unit))
-    if len(times) > MAX_HORIZONS:
-        raise Refusal(f"has {len(times):,} values", f"the limit is {MAX_HORIZONS:,}", "horizons")
     after = after or sample.after_failure
     if after not in get_args(AfterFailure):
         problem = f'must be "lost", "replaced" or "repaired", not {after!r}'
@@ -129,16 +133,28 @@ def question(fit: Fit, horizons: Column, after: AfterFailure | None, cumulative:
     return Question(times, after, cumulative, newcomer)
 
 
-def roster(fit: Fit, in_service: Column, items: Any, after: AfterFailure) -> Roster:
-    """The items in service: the fit's own, or another fleet."""
+def roster(
+    fit: Fit,
+    in_service: Column,
+    items: Any,
+    after: AfterFailure,
+    shipments: pd.DataFrame | None = None,
+) -> Roster:
+    """The items in service, the fit's own or another fleet, and any that are to join them."""
     sample, family = fit.sample, fit.rule.family
+    options = (
+        family.negative,
+        fit.settings.time_unit,
+        "repaired" not in (after, sample.after_failure),
+    )
     if family.discrete and sample.has_ages:
         raise Refusal(f"The {family.name} family describes counts, which have no life left")
     if items is None:
         found = own_items(sample, in_service, renewed=after == "replaced")
+        if shipments is not None:
+            found = joined(found, other_items(sample, shipments, *options))
     elif in_service is None:
-        worn = "repaired" not in (after, sample.after_failure)
-        found = other_items(sample, items, family.negative, fit.settings.time_unit, worn)
+        found = other_items(sample, items, *options, shipments)
     else:
         raise Refusal("The items are given twice", "give $in_service or $items, not both")
     if not len(found.known) and found.unseen is None:
@@ -165,6 +181,7 @@ def at_pace(fit: Fit, items: Roster, exposure: Column, *, own: bool) -> Roster:
         shares = exposure.loc[sample.unit_index].to_numpy() / np.maximum(sample.by_unit(1.0), 1)
         exposure = shares[sample.unit_codes]
     pace = aligned(items.index, exposure=exposure).numbers("exposure")
+    pace = np.append(pace, np.ones(items.n_rows - len(pace)))
     return replace(items, known=replace(known, count=known.count * pace[known.row]))
 
 
@@ -176,43 +193,45 @@ def _is_by_unit(values: pd.Series, sample: Sample) -> bool:
     return complete and (named or not index.isin(sample.index).all() or len(index) != len(sample))
 
 
+def each_item(fit: Fit, items: Roster, name: str, given: Column, default: float) -> Floats:
+    """An argument with one value for all items or one for each, else as their table has it."""
+    if given is None:
+        return items.column(name, default)
+    size, listed = len(items.index), pd.api.types.is_list_like(given)
+    own = aligned(items.index, fit.settings.time_unit, **{name: given}).ages(name, blank=np.inf)
+    if np.isinf(own).any() and (name != "max_age" or pd.isna(np.asarray(given)).any()):
+        raise Refusal("is missing or infinite", "give a number for every item", name)
+    values = items.column(name, default if listed else own[0])
+    values[:size] = own
+    if np.isnan(values).any():
+        raise Refusal("has no value for the shipments", f'give them a column "{name}"', name)
+    return values
+
+
 def limited(fit: Fit, items: Roster, max_age: Column) -> Roster:
     """The items, with any age past which their failures do not count."""
-    if max_age is None:
+    default = fit.sample.max_age if max_age is None else np.nan
+    limits = each_item(fit, items, "max_age", max_age, default)
+    if np.isinf(limits).all():
         return items
     fit.require_ages("max_age")
-    limits = aligned(items.index, fit.settings.time_unit, max_age=max_age)
-    return items.with_values(limit=limits.numbers("max_age"))
+    return items.with_values(limit=np.minimum(limits, NO_LIMIT))
 
 
-def cut(fit: Fit, cut_age: Column, cut_back: float | None, end: Column, last: float) -> Cut:
-    """The data as they stood at a backtest's cut, which by default suits the `last` horizon."""
-    sample, ends = at_upper_bounds(replace(fit.data, rounding=fit.sample.rounding)), None
-    if cut_age is not None and cut_back is not None:
-        raise Refusal("The cut is given twice", "give $cut_age or $cut_back, not both")
-    age: Floats | float | None = None
-    if pd.api.types.is_list_like(cut_age) or isinstance(cut_age, str):
-        columns = aligned(sample.item_index, fit.settings.time_unit, cut_age=cut_age)
-        age = columns.ages("cut_age", negative=True)
-        age = age[sample.unit_codes] if sample.recurrent else age
-    elif cut_age is not None:
-        age = span(fit, cut_age, "cut_age")
-    back = last if cut_back is None else span(fit, cut_back, "cut_back")
-    shows_ends = sample.ends() is not None
-    if end is not None:
-        if shows_ends:
-            raise Refusal("A repair log already shows each machine's end of observation")
-        columns = aligned(sample.index, fit.settings.time_unit, end=end)
-        ends = columns.numbers("end")
-        columns.refuse(ends < sample.time * (1 - ROUND_OFF), "end", "is before the row's own age")
-    elif not shows_ends and age is None:
-        if cut_back is not None:
-            problem = "needs to know when each item's observation was to end, which a failure hides"
-            raise Refusal(problem, "pass $end, or use $cut_age", "cut_back")
-        age = usual_cut(sample)
-    earlier = cut_sample(sample, age, back if age is None else None, ends)
-    if not len(earlier.roster.known):
-        raise Refusal("No item was in service at the cut", "choose an earlier one")
-    if not earlier.sample.n_failures:
-        raise Refusal("No failure came before the cut", "choose a later one")
-    return earlier
+def in_use(fit: Fit, items: Roster, usage: Column, *, on_calendar: bool, own: bool) -> Roster:
+    """The items with their rates of use: those given or, on the calendar, those of the fit."""
+    sample, calendar = fit.sample, fit.sample.calendar
+    known = sample.usage if on_calendar else None
+    listed = items.table is not None and "usage" in items.table and (on_calendar or not calendar)
+    if usage is None and known is None and not listed:
+        return items
+    day = calendar.day if isinstance(calendar, Dates) else 1.0
+    rates, typical = np.full(items.n_rows, np.nan), 1.0
+    if usage is not None or listed:
+        rates = each_item(fit, items, "usage", usage, np.inf) / day
+        typical = float(np.mean(rates[np.isfinite(rates)])) if usage is not None else typical
+    if usage is None and known is not None:
+        typical = float(np.average(known, weights=sample.weights))
+        if own:
+            rates[sample.item_of_row] = known
+    return items.with_values(usage=np.where(np.isfinite(rates), rates, typical))

@@ -16,9 +16,11 @@ from compound_survival.prediction.distribution import Counts
 from compound_survival.prediction.forecast import Part, Question, beyond_data, forecast
 from compound_survival.results import arguments as read
 from compound_survival.results.fit import Fit
+from compound_survival.results.horizons import Horizons
 from compound_survival.results.modes import ModesFit, with_modes
 from compound_survival.sample import Column, Roster
-from compound_survival.sample.columns import aligned, listing, read_times, to_pandas
+from compound_survival.sample.columns import listing, read_times
+from compound_survival.sample.shipments import read_shipments
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,48 +29,65 @@ class Forecast:
 
     Attributes
     ----------
+    horizons
+        The labels of the question's horizons.
     by
         The level whose labels are the sets, or None for one set of all the items.
     by_mode
         The place of the modes' level among those of the index, if each has its own counts.
     present
         For each cause of failure, 1, or NaN if it is designed out.
-    table
-        The user's table of items, which names any groups that the fit has not seen.
     """
 
     fit: Fit
     roster: Roster
     question: Question
+    horizons: pd.Index
     by: Hashable
     by_mode: int | None
     present: Floats
-    table: Any = None
 
     @classmethod
     def asked(
         cls,
         fit: Fit,
-        horizons: Column,
+        ahead: Horizons,
         *,
         after_failure: AfterFailure | None = None,
         in_service: Column = None,
         by: Hashable = None,
         items: Any = None,
+        shipments: Any = None,
+        usage: Column = None,
         max_age: Column = None,
         exposure: Column = None,
         without: Any = None,
-        cumulative: bool = True,
+        cumulative: bool | None = None,
     ) -> Self:
         """Read the arguments of `Results.forecast`."""
         fit.hazards("a forecast")
-        question = read.question(fit, horizons, after_failure, cumulative)
-        roster = read.roster(fit, in_service, items, question.after_failure)
-        roster = read.limited(fit, read.at_pace(fit, roster, exposure, own=items is None), max_age)
-        return replace(cls.of(fit, roster, question, by, without), table=items)
+        cumulative = not ahead.by_period if cumulative is None else cumulative
+        question, own = read.question(fit, ahead.times, after_failure, cumulative), items is None
+        if shipments is not None:
+            shipments = read_shipments(fit.sample, shipments, ahead.coming, fit.settings.time_unit)
+        roster = read.roster(fit, in_service, items, question.after_failure, shipments)
+        roster = read.limited(fit, read.at_pace(fit, roster, exposure, own=own), max_age)
+        roster = read.in_use(fit, roster, usage, on_calendar=ahead.on_calendar, own=own)
+        if not ahead.on_calendar and usage is None and fit.sample.calendar and roster.joins_later:
+            problem = "Items join on the calendar, but the horizon is in the meter's unit"
+            raise Refusal(problem, "give it as a date or a timedelta, or pass $periods")
+        return cls.of(fit, roster, question, ahead.labels, by, without)
 
     @classmethod
-    def of(cls, fit: Fit, roster: Roster, question: Question, by: Any, without: Any = None) -> Self:
+    def of(
+        cls,
+        fit: Fit,
+        roster: Roster,
+        question: Question,
+        horizons: pd.Index,
+        by: Any,
+        without: Any = None,
+    ) -> Self:
         """The forecast for items that have been read."""
         names, by_mode = list(by) if isinstance(by, list | tuple) else [by], None
         if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in fit.level_names):
@@ -76,7 +95,7 @@ class Forecast:
             by_mode = min(names.index("mode"), 1)
             names.remove("mode")
         by = tuple(names) if len(names) > 1 else next(iter(names), None)
-        return cls(fit, roster, question, by, by_mode, _present(fit, without))
+        return cls(fit, roster, question, horizons, by, by_mode, _present(fit, without))
 
     @cached_property
     def _parts(self) -> list[Part]:
@@ -87,7 +106,7 @@ class Forecast:
         """Each part's items' sets, and the labels of the units or groups that have an item."""
         if self.by is None:
             return [0 * part.items.row for part in self._parts], None
-        codes, labels = _sets(self.fit, self.roster, self._parts, self.by, self.table)
+        codes, labels = _sets(self.fit, self.roster, self._parts, self.by)
         used = np.flatnonzero(np.bincount(np.concatenate(codes), minlength=len(labels)))
         size = len(self.question.horizons) * len(self._worths(self.present))
         check_table_size(len(used), 20 * size, "ask for fewer horizons")
@@ -173,8 +192,7 @@ class Forecast:
 
     def frame(self, alpha: float, cost: Any = None, **more: np.ndarray) -> pd.DataFrame:
         """The table of `Results.forecast`."""
-        horizons = pd.Index(self.question.horizons, name="horizon")
-        return self.labelled(self.columns(alpha, cost) | more, horizons)
+        return self.labelled(self.columns(alpha, cost) | more, self.horizons)
 
     def samples(self, size: int, seed: int | None) -> pd.Series | pd.DataFrame:
         """The draws of `Results.forecast_samples`."""
@@ -218,16 +236,14 @@ def _costs(fit: Fit, roster: Roster, cost: Any) -> tuple[Floats, Floats | None]:
     ):
         cost = cost.to_dict()
     if not isinstance(cost, Mapping):
-        return ones, aligned(roster.index, cost=cost).ages("cost")
+        return ones, read.each_item(fit, roster, "cost", cost, np.nan)
     labels = with_modes(fit, "a cost for each mode").labels
     if set(cost) != set(labels):
         raise Refusal(f"must have a value for each of the modes {listing(labels)}", argument="cost")
     return read_times([cost[label] for label in labels], "cost"), None
 
 
-def _sets(
-    fit: Fit, roster: Roster, parts: list[Part], by: Hashable, items: Any
-) -> tuple[list[Ints], pd.Index]:
+def _sets(fit: Fit, roster: Roster, parts: list[Part], by: Hashable) -> tuple[list[Ints], pd.Index]:
     """Each part's items' positions among the labels of a level."""
     sample, units, names = fit.sample, fit.sample.unit_index, fit.level_names
     if by in names:
@@ -236,9 +252,8 @@ def _sets(
         every, rows = np.concatenate(codes), np.concatenate([p.items.row for p in parts])
         new, first = np.unique(every[every >= len(labels)], return_index=True)
         unseen = np.full(every.max(initial=0) + 1, "unseen", object)[len(labels) :]
-        table = to_pandas(items)
-        if isinstance(table, pd.DataFrame) and by in table:
-            unseen[new - len(labels)] = table[by].to_numpy()[rows[every >= len(labels)][first]]
+        if roster.table is not None and by in roster.table:
+            unseen[new - len(labels)] = roster.table[by].loc[rows[every >= len(labels)][first]]
         merged, labels = (labels.append(pd.Index(unseen)) if len(new) else labels).factorize()
         return [merged[own] for own in codes], labels.rename(by)
     if by not in ("unit", units.name, tuple(units.names)):

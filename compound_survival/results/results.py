@@ -31,10 +31,12 @@ from compound_survival.results.diagnostics import Diagnostics, diagnose
 from compound_survival.results.fit import Fit
 from compound_survival.results.flags import flagged, ranked
 from compound_survival.results.forecasts import Forecast
+from compound_survival.results.horizons import Horizons
 from compound_survival.results.modes import ModesFit, fit_sample, with_modes
 from compound_survival.results.scoring import FAMILIES, METHODS, held_out_scores
 from compound_survival.results.settings import Settings
 from compound_survival.sample import (
+    Calendar,
     Column,
     Sample,
     read_counts,
@@ -305,16 +307,20 @@ class Results:
 
     def forecast(
         self,
-        horizons: Column,
+        horizons: Column = None,
         *,
+        periods: int | None = None,
+        freq: str | None = None,
         after_failure: AfterFailure | None = None,
         in_service: Column = None,
         by: Hashable = None,
         items: Any = None,
+        shipments: Any = None,
+        usage: Column = None,
         max_age: Column = None,
         exposure: Column = None,
         without: Any = None,
-        cumulative: bool = True,
+        cumulative: bool | None = None,
         alpha: float | None = None,
         cost: Any = None,
     ) -> pd.DataFrame:
@@ -323,7 +329,12 @@ class Results:
         Parameters
         ----------
         horizons
-            One or more times ahead, over which every item keeps running.
+            One or more times ahead, over which every item keeps running. With a
+            calendar, also dates.
+        periods, freq
+            With a calendar, so many coming periods of ``"D"``, ``"W"``, ``"M"``, ``"Q"`` or
+            ``"Y"``: by default months, or a chart's own. If the records end within a period, the
+            first row is the rest of it.
         after_failure
             An item is ``"lost"``, ``"replaced"`` by a new one, or ``"repaired"`` as it was. The
             default is ``"lost"`` for lifetimes and otherwise ``"repaired"``. A replacement
@@ -338,16 +349,24 @@ class Results:
         items
             Another fleet: its ages, or a DataFrame with ``age`` and perhaps ``count``, the fit's
             unit column, its groups, strata and covariates. An unseen unit starts from the prior.
+        shipments
+            Items that join later: their counts by period, date or time ahead, as a Series or a
+            dictionary; one count for each of `periods`; or a DataFrame of such times with ``count``
+            and the columns of `items`. Without a unit's label, each shipment is a new unit.
+        usage
+            The age that an item gains in one unit of the horizon, or with dates in a day, for all
+            items or for each. By default 1, or the rates of use that `fit_dates` found.
         max_age
-            A warranty limit, for all items or for each: later failures do not count. A
-            replacement is covered until the first item would have reached this age.
+            A warranty limit, for all items or for each: later failures do not count. By default a
+            chart's own. A replacement is covered until the first item would have reached this age.
         exposure
             For a fit to totals, each row's exposure in one unit of the horizon, such as its
             number of running items; or each unit's, as a Series with the units' labels.
         without
             One or more failure modes to design out. Their items live on to fail in other ways.
         cumulative
-            If false, each row counts the failures since the horizon before.
+            If false, each row counts the failures since the horizon before, as it does by default
+            with `periods`.
         alpha
             The tail probability of the interval. By default the fit's.
         cost
@@ -364,11 +383,13 @@ class Results:
         alpha = self.settings.alpha if alpha is None else read.probability(alpha, "alpha")
         asked = Forecast.asked(
             self._fit,
-            horizons,
+            read.horizons(self._fit, horizons, periods, freq),
             after_failure=after_failure,
             in_service=in_service,
             by=by,
             items=items,
+            shipments=shipments,
+            usage=usage,
             max_age=max_age,
             exposure=exposure,
             without=without,
@@ -377,7 +398,7 @@ class Results:
         return asked.frame(alpha, cost)
 
     def forecast_samples(
-        self, /, horizon: float, size: int = 1000, *, seed: int | None = 0, **options: Any
+        self, /, horizon: Any = None, size: int = 1000, *, seed: int | None = 0, **options: Any
     ) -> pd.Series | pd.DataFrame:
         """Random draws of the number of failures within a horizon, for sums of your own.
 
@@ -388,7 +409,8 @@ class Results:
         size, seed
             The number of draws, and the seed of their generator. None gives new draws each time.
         **options
-            Arguments of `forecast` that choose the items and their fate, and ``by``.
+            Arguments of `forecast` that choose the items and their fate, and ``by``. With
+            ``periods``, the draws are of their total.
 
         Returns
         -------
@@ -396,7 +418,7 @@ class Results:
             With ``by``, a column for each label. A row's counts share one draw of all that the
             units have in common, so they can be added.
         """
-        asked = Forecast.asked(self._fit, self.read_span(horizon, "horizon"), **options)
+        asked = Forecast.asked(self._fit, self._whole(horizon, options, "horizon"), **options)
         return asked.samples(
             read.whole(size, "size"), None if seed is None else read.whole(seed, "seed", 0)
         )
@@ -404,7 +426,7 @@ class Results:
     def spares(
         self,
         /,
-        lead_time: float,
+        lead_time: Any = None,
         service_level: float = 0.95,
         *,
         by: Hashable = None,
@@ -415,7 +437,7 @@ class Results:
         Parameters
         ----------
         lead_time
-            How long the stock must last.
+            How long the stock must last. With a calendar, ``periods`` may say so instead.
         service_level
             The least chance that it does.
         by, **options
@@ -428,10 +450,8 @@ class Results:
             The ``stock``; the ``expected`` failures; and the ``shortage``, the mean number of
             failures that find no spare.
         """
-        level, span = (
-            read.probability(service_level, "service_level"),
-            self.read_span(lead_time, "lead_time"),
-        )
+        level = read.probability(service_level, "service_level")
+        span = self._whole(lead_time, options, "lead_time")
         renewed = self.sample.after_failure == "lost" and not self.family_.negative
         options = {"after_failure": "replaced" if renewed else None} | options
         asked = Forecast.asked(self._fit, span, by=by, **options)
@@ -441,8 +461,11 @@ class Results:
 
     def backtest(
         self,
-        horizons: Column,
+        horizons: Column = None,
         *,
+        periods: int | None = None,
+        freq: str | None = None,
+        cut_date: Any = None,
         cut_age: Column = None,
         cut_back: float | None = None,
         end: Column = None,
@@ -454,15 +477,18 @@ class Results:
 
         Parameters
         ----------
-        horizons
-            One or more times after the cut.
+        horizons, periods, freq
+            One or more times after the cut, or the periods that follow it, as in `forecast`.
+        cut_date
+            With a calendar, the last date or period of the records to refit. By default the last
+            `periods` that are complete are held out. Items that started later do not count.
         cut_age, cut_back
             Cut every item at this age, or this long before the end of its observation. The
             default goes back by the longest horizon if the ends are known, and otherwise cuts at
             the median age at failure. `cut_age` may hold each row's or machine's age on one date.
         end
             For lifetimes, each row's age at the end of observation, had it not failed. `cut_back`
-            needs it. A repair log has its own.
+            needs it. A repair log and dated records have their own.
         by
             ``"unit"`` or ``"mode"`` gives each of those its own rows.
 
@@ -471,12 +497,8 @@ class Results:
         DataFrame
             The columns of `forecast`, and ``observed``.
         """
-        fit = self._fit
-        fit.hazards("a backtest")
-        fit.require_ages("a backtest")
-        question = read.question(fit, horizons, None, cumulative=True)
-        cut = read.cut(fit, cut_age, cut_back, end, question.horizons[-1])
-        return backtest_table(fit, cut, question, by)
+        cuts = {"cut_date": cut_date, "cut_age": cut_age, "cut_back": cut_back}
+        return backtest_table(self._fit, (horizons, periods, freq), cuts, end, by)
 
     # Decisions, which respect each unit's uncertainty
 
@@ -652,6 +674,11 @@ class Results:
         return self._fit.sample
 
     @property
+    def calendar(self) -> Calendar | None:
+        """Where the records end, if they are dated or a warranty chart."""
+        return None if self.is_sequence else self.sample.calendar
+
+    @property
     def diagnostics(self) -> Diagnostics:
         """The facts, the findings and any coefficients."""
         return deepcopy(self._diagnostics)
@@ -670,6 +697,11 @@ class Results:
     def read_span(self, value: Any, name: str) -> float:
         """The argument `name` as one positive time, in the fit's unit."""
         return read.span(self._fit, value, name)
+
+    def _whole(self, span: Any, options: dict[str, Any], name: str) -> Horizons:
+        """One span ahead, or all of the periods, which are taken out of a forecast's options."""
+        periods, freq = options.pop("periods", None), options.pop("freq", None)
+        return read.horizons(self._fit, span, periods, freq, name).whole(name)
 
     def kaplan_meier_by_unit(self, positions: Ints) -> dict[Hashable, KaplanMeierFitter]:
         """Some units' own nonparametric fits, by label."""

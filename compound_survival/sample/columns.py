@@ -21,10 +21,17 @@ Table: TypeAlias = Any
 MAX_COUNT = 1e15
 """Floats hold every whole number up to this."""
 _SHOWN = 5
-_FILL = "fill in or remove those rows"
+_FILL, _CORRECT = "fill in or remove those rows", "correct or remove those rows"
+ROW_REMEDIES = _FILL, _CORRECT
+"""The remedies of refusals that leaving out some rows would settle."""
 _MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
 _YEAR = pd.Timedelta(days=365.25)
-_LONG_UNITS = {"year": _YEAR, "month": _YEAR / 12, "week": pd.Timedelta(days=7)}
+_LONG_UNITS = {
+    "year": _YEAR,
+    "quarter": _YEAR / 4,
+    "month": _YEAR / 12,
+    "week": pd.Timedelta(7, "D"),
+}
 
 
 def listing(values: Any) -> str:
@@ -191,9 +198,7 @@ class Columns:
         title = "" if column in (None, name) else f"({column!r}) "
         return Refusal(title + problem, remedy, name)
 
-    def refuse(
-        self, bad: Bools, name: str, problem: str, remedy: str = "correct or remove those rows"
-    ) -> None:
+    def refuse(self, bad: Bools, name: str, problem: str, remedy: str = _CORRECT) -> None:
         """Raise an error that names the argument, the first bad rows and the remedy."""
         if bad.any():
             raise self.refusal(name, f"{problem} in {_rows(self.index, bad)}", remedy)

@@ -1,4 +1,4 @@
-"""The three kinds of sample: lifetimes, totals and repair logs."""
+"""The kinds of sample: lifetimes, warranty returns, totals and repair logs."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,7 +53,7 @@ class Lifetimes(Sample):
     def _items(self) -> tuple[Ints, bool]:
         if self.item is not None:
             return self.item, True
-        if self.entry is None:
+        if self.entry is None or self.calendar is not None:  # Dates show which rows are running.
             return np.arange(len(self)), True
         codes, settled = infer_items(self)
         # Without units, the fit has taken each row for an item of its own.
@@ -90,7 +90,8 @@ class Lifetimes(Sample):
 
     def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
         if flags is None:
-            if not all_running(self.source.failure_value, outcomes := self.source.other_outcomes):
+            outcomes = self.source.other_outcomes
+            if self.calendar is None and not all_running(self.source.failure_value, outcomes):
                 raise Refusal(
                     f"The rows that did not fail are marked {listing(sorted(outcomes))}, and some "
                     "may have been lost to another cause",
@@ -102,6 +103,24 @@ class Lifetimes(Sample):
             flags = flags & ~self.continued
         age = np.where(self.failed, 0.0, self.time) if renewed else self.time
         return self.as_items(age).take(np.flatnonzero(flags))
+
+
+@dataclass(frozen=True, eq=False)
+class Returns(Lifetimes):
+    """A warranty chart. Each shipment has a row for its items still out, and one for each cell."""
+
+    @property
+    def item_index(self) -> pd.Index:
+        """The shipments' labels."""
+        return self.unit_index
+
+    def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
+        assert self.watched is not None
+        serving = ~self.failed if self.retired is None else ~(self.failed | self.retired)
+        # Items go on ageing past the warranty, though their watch has ended.
+        items = self.as_items(self.time - self.watched[:, 1])
+        items = items.take(serving if flags is None else serving & flags[self.unit_codes])
+        return replace(items, row=items.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +161,11 @@ class RepairLog(Sample):
         return self.unit_codes
 
     def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
-        serving = ~self.continued if flags is None else ~self.continued & flags[self.unit_codes]
+        serving = ~self.continued
+        if flags is not None:
+            serving = serving & flags[self.unit_codes]
+        elif self.retired is not None:
+            serving = serving & ~self.retired
         machines = self.as_items(self.time).take(serving)
         return replace(machines, row=machines.unit)
 

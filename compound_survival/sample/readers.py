@@ -51,7 +51,7 @@ def read_lifetimes(
     its `Design` as their formula. `negative` admits any real duration.
     """
     require(durations=durations)
-    _choose("rounding", rounding, Rounding)
+    choose("rounding", rounding, Rounding)
     columns = Columns(
         data,
         time_unit,
@@ -78,7 +78,7 @@ def read_lifetimes(
     entry = read_entry(columns, time, negative)
     if entry is not None:
         at_entry = failed & same_age(entry, time) & (negative | (time != 0))
-        rounding = _rounding_at_entry(columns, at_entry, entry, time, failed, rounding, fitted)
+        rounding = rounding_at_entry(columns, at_entry, entry, time, failed, rounding, fitted)
     options = groups, formula, weight_type, entry_type, fitted
     source = Source(columns.names, failure_value, outcomes)
     return lifetimes_of(
@@ -98,7 +98,7 @@ def lifetimes_of(
     **fields: Any,
 ) -> Lifetimes:
     """Lifetimes whose ages have been read, with the columns that all have and some more fields."""
-    _choose("entry_type", entry_type or "window", EntryType)
+    choose("entry_type", entry_type or "window", EntryType)
     sample = _assemble(Lifetimes, columns, time, failed.astype(float), formula, weight_type)
     sample = _with_modes(replace(sample, **fields), columns, fitted)
     if "item" in columns:
@@ -129,7 +129,7 @@ def read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
     start = columns.ages("entry", negative=negative)
     if (start > time).any():
         start = np.where(np.equal(*tie_ages(start, time)), np.minimum(start, time), start)
-    columns.refuse(start > time, "entry", "is after the exit", "a duration is the age at exit")
+    columns.refuse(start > time, "entry", "is after the exit, where both are ages from birth,")
     return start if negative or start.any() else None
 
 
@@ -204,7 +204,7 @@ def read_history(
 ) -> RepairLog:
     """Validate a repair log. The arguments are those of `CompoundFitter.fit_history`."""
     require(ages=ages, unit=unit)
-    _choose("rounding", rounding, Rounding)
+    choose("rounding", rounding, Rounding)
     if failures is None and end is None:
         raise Refusal(
             "A repair log must show when each unit was last seen",
@@ -236,7 +236,7 @@ def read_history(
     start = columns.ages("entry") if "entry" in columns else np.zeros(len(age))
     if "entry" in columns:
         at_entry = (counts > 0) & same_age(start, age) & (age != 0)
-        rounding = _rounding_at_entry(columns, at_entry, start, age, counts > 0, rounding, fitted)
+        rounding = rounding_at_entry(columns, at_entry, start, age, counts > 0, rounding, fitted)
     age, closing, start = tie_ages(age, closing, start)
     last = _largest(codes, age)
     if ends_are_ages:
@@ -267,7 +267,7 @@ def _holds_ages(end: pd.Series) -> bool:
     return bool(values.dtype.kind == "m" or not numbers.astype(float).isin([0, 1]).all())
 
 
-def _rounding_at_entry(
+def rounding_at_entry(
     columns: Columns,
     at_entry: Bools,
     entry: Floats,
@@ -310,7 +310,8 @@ def require(**arguments: Column) -> None:
             raise Refusal("is required", argument=name)
 
 
-def _choose(name: str, value: object, choices: Any) -> None:
+def choose(name: str, value: object, choices: Any) -> None:
+    """Refuse a value that is none of a `Literal`'s."""
     *others, last = (f'"{choice}"' for choice in get_args(choices))
     if not isinstance(value, str) or value not in get_args(choices):
         raise Refusal(f"must be {', '.join(others)} or {last}, not {value!r}", argument=name)
@@ -334,7 +335,7 @@ def _assemble(
     formula: str | Design | None,
     weight_type: WeightType,
 ) -> S:
-    for name in ("durations", "exposure", "ages", "upper_bound"):
+    for name in ("durations", "exposure", "ages", "upper_bound", "age"):
         if name in columns:
             columns.refuse(np.abs(time) > _LONGEST, name, f"is above the limit of {_LONGEST:g}")
     items = columns.codes("item") if "item" in columns else (None, None)
@@ -401,7 +402,7 @@ def _unless_fitted(sample: S, fitted: Sample | None) -> S:
 
 
 def _read_weights(columns: Columns, weight_type: WeightType, unit: Ints | None) -> Floats:
-    _choose("weight_type", weight_type, WeightType)
+    choose("weight_type", weight_type, WeightType)
     if "weights" not in columns:
         return np.ones(len(columns.index))
     if weight_type == "count":

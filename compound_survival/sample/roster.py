@@ -9,13 +9,17 @@ import pandas as pd
 
 from compound_survival.arrays import TINY, Floats, Ints, compact
 from compound_survival.errors import Refusal
+from compound_survival.sample.calendar import Dates
 from compound_survival.sample.columns import Column, Columns, listing, positions, to_pandas
+from compound_survival.sample.dates import time_served
 from compound_survival.sample.groups import Level, groups_of_new_rows
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes
 from compound_survival.sample.table import Sample
 
 _IDENTIFIER = re.compile(r"serial|year|index|(?<![a-z])(id|sn|row)(?![a-z])", re.I)
+OWN_VALUES = ("usage", "cost", "max_age")
+"""Arguments of a forecast that a table of items may hold as columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +34,39 @@ class Roster:
         The items of fitted units, and of other units if there are any.
     unseen_units
         What is known of those other units: that their items have reached their ages.
+    table
+        The rows of the tables of other items and of shipments, by their positions. Those of
+        shipments come after the rows that `index` labels.
     """
 
     index: pd.Index
     known: Items
     unseen: Items | None = None
     unseen_units: Lifetimes | None = None
+    table: pd.DataFrame | None = None
 
     @property
     def parts(self) -> list[Items]:
         """The fitted units' items, and the unseen units' if there are any."""
         return [self.known] if self.unseen is None else [self.known, self.unseen]
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that the items came from, those of shipments too."""
+        return len(self.index) if self.table is None else int(self.table.index[-1]) + 1
+
+    @property
+    def joins_later(self) -> bool:
+        """Whether some items are not yet in service."""
+        return any(part.delay is not None for part in self.parts)
+
+    def column(self, name: str, default: float) -> Floats:
+        """For each row, shipments' too, its table's value of an argument, or else a default."""
+        table, values = self.table, np.full(self.n_rows, default)
+        if table is not None and name in table:
+            given = Columns(table[[name]], **{name: name}).ages(name, blank=np.inf)
+            values[table.index] = np.where(table[name].isna(), default, given)
+        return values
 
     def with_values(self, **columns: Floats) -> Self:
         """The roster with fields of its items set, from a value for each row of its table."""
@@ -57,18 +83,74 @@ def own_items(sample: Sample, in_service: Column = None, renewed: bool = False) 
 
 
 def other_items(
-    sample: Sample, items: Any, negative: bool, time_unit: str | None, worn: bool
+    sample: Sample,
+    items: Any,
+    negative: bool,
+    time_unit: str | None,
+    worn: bool,
+    shipments: pd.DataFrame | None = None,
 ) -> Roster:
     """Items given as ages, or as a table with ``age`` and perhaps ``count``, units and covariates.
 
     An item of an unseen unit is `worn` if reaching its age shows that it has not failed.
     """
     table = _as_table(items, sample)
+    table = None if table is None else _aged(table, sample)
     arguments = {"age": items} if table is None else _columns_of(table, sample)
     columns = Columns(table, time_unit, **arguments)
     if table is not None and "count" not in arguments:
         _refuse_stray_counts(table, arguments, sample)
-    return _listed(sample, columns, negative, worn)
+    index = columns.index
+    if shipments is not None:
+        roles = {"item_age": columns.ages("age", negative=negative), "item_count": 1.0}
+        roles |= {"item_count": columns["count"]} if "count" in columns else {}
+        table = (pd.DataFrame(index=index) if table is None else table).assign(**roles)
+        if "unit" in shipments and "unit" not in table:  # Those are names for new units.
+            shipments = shipments.rename(columns={"unit": columns.names.get("unit", "shipment")})
+        table = pd.concat([table, shipments], ignore_index=True)
+        columns = Columns(table, time_unit, **_columns_of(table, sample))
+    found = replace(_listed(sample, columns, negative, worn), index=index)
+    if table is None:
+        return found
+    others = [name for name in OWN_VALUES if name in fit_columns(sample) and name in table]
+    found = replace(found, table=table.drop(columns=others).reset_index(drop=True))
+    if "item_delay" not in table:
+        return found
+    return found.with_values(delay=found.column("item_delay", 0.0))
+
+
+def joined(own: Roster, shipments: Roster) -> Roster:
+    """A fit's own items, and after them those of some shipments."""
+    assert shipments.table is not None
+    size, first = len(own.index), own.known
+    known, *unseen = (replace(part, row=part.row + size) for part in shipments.parts)
+    columns = vars(replace(first, delay=np.zeros(len(first))))
+    known = Items(
+        **{k: np.concatenate([v, getattr(known, k)]) for k, v in columns.items() if v is not None}
+    )
+    table = shipments.table.set_axis(shipments.table.index + size)
+    return Roster(own.index, known, unseen[0] if unseen else None, shipments.unseen_units, table)
+
+
+def _aged(table: pd.DataFrame, sample: Sample) -> pd.DataFrame:
+    """A table of items in the terms of a dated fit: with its meter's readings, or its starts."""
+    names, calendar = sample.source.columns, sample.calendar
+    if not isinstance(calendar, Dates):
+        return table
+    if names.get("usage") in table:
+        table = table.assign(usage=table[names["usage"]])
+    if "item_age" in table or ("age" in table and "age" not in fit_columns(sample)):
+        return table
+    if "age" in names:
+        return table.assign(item_age=table[names["age"]]) if names["age"] in table else table
+    if (start := names.get("start", "start")) not in table:
+        return table
+    served = time_served(Columns(table, start=start), calendar)
+    rate: Floats | float = 1.0
+    if sample.usage is not None:
+        rate = Columns(table, usage="usage").ages("usage") / calendar.day
+    table = table.assign(item_age=np.maximum(served, 0.0) * rate)
+    return table.assign(item_delay=np.maximum(-served, 0.0)) if served.min() < 0 else table
 
 
 def _listed(sample: Sample, columns: Columns, negative: bool, worn: bool) -> Roster:
@@ -99,10 +181,14 @@ def _roles(sample: Sample) -> dict[str, list[Any]]:
     }
 
 
+def fit_columns(sample: Sample) -> set[Any]:
+    """All of those names."""
+    return {name for columns in _roles(sample).values() for name in columns}
+
+
 def _as_table(value: Any, sample: Sample) -> pd.DataFrame | None:
     """A table, one row of a table, ages by unit or counts by age, as a table. Otherwise None."""
-    value, roles = to_pandas(value), _roles(sample)
-    names = {name for columns in roles.values() for name in columns} - {None}
+    value, names = to_pandas(value), fit_columns(sample) - {None}
     ages = {"age", "item_age"} - names
     if hasattr(value, "_asdict"):  # A row from itertuples.
         value = pd.Series(value._asdict(), dtype=object)
@@ -126,8 +212,7 @@ def _as_table(value: Any, sample: Sample) -> pd.DataFrame | None:
 
 def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
     """The table's column for each role. A name that the fit used keeps its meaning."""
-    roles = _roles(sample)
-    taken = {name for columns in roles.values() for name in columns}
+    roles, taken = _roles(sample), fit_columns(sample)
     weights = sample.source.columns.get("weights")
     if "age" in {*taken, weights} and "item_age" not in table:
         raise Refusal('"age" has another meaning in the fit', 'name the items\' ages "item_age"')
@@ -152,7 +237,7 @@ def _columns_of(table: pd.DataFrame, sample: Sample) -> dict[str, Any]:
 def _refuse_stray_counts(table: pd.DataFrame, used: dict[str, Any], sample: Sample) -> None:
     """Refuse a column of whole numbers that has no role, and so may be meant as the count."""
     own = set(sample.source.columns.values())
-    roles = {name for columns in _roles(sample).values() for name in columns}
+    roles = {*fit_columns(sample), *OWN_VALUES, "item_delay"}
     if own - roles - {"age"} and own <= set(table):
         return  # Rows of the fit's own table, whose other columns were no counts there.
     for name, column in table.items():

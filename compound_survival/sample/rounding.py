@@ -6,6 +6,7 @@ import numpy as np
 
 from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
+from compound_survival.sample.calendar import Dates
 from compound_survival.sample.table import Rounding, S, Sample
 
 _BELOW = {"up": 1.0, "nearest": 0.5, "down": 0.0}  # Periods from an interval's start to its label.
@@ -31,14 +32,14 @@ def read_rounding(sample: S, like: Sample | None = None) -> S:
         return replace(sample, rounding="none")
     counts = sample.events * sample.row_weights
     ages, counts = sample.time[counts > 0], counts[counts > 0]
+    finest = sample.calendar.resolution if isinstance(sample.calendar, Dates) else 0.0
     if rounding == "auto":
-        step = coarse_period(ages, counts.sum())
+        step = max(coarse_period(ages, counts.sum()), finest)
         if not _matters(ages, counts, step):
             return replace(sample, rounding="none")
-        rounding = "down" if ages.min() == 0 else "up"
-    step = (
-        step or _period(ages) or _period(sample.time) or float(len(np.unique(ages)) == 1) * ages[0]
-    )
+        rounding = "nearest" if _of_dates(sample, step) else "down" if ages.min() == 0 else "up"
+    step = step or max(_period(ages), finest) or _period(sample.time)
+    step = step or float(len(np.unique(ages)) == 1) * ages[0]
     if not step:
         problem = f'is "{rounding}", but the ages at failure are not multiples of any period'
         raise Refusal(problem, "leave it out", "rounding")
@@ -56,16 +57,28 @@ def _as_intervals(sample: S, rounding: Rounding, step: float, overrun: float | N
         lower = np.where(lower < _SLACK * step, 0.0, lower)
         lower = np.where(sample.continuing, lower, np.maximum(lower, sample.starts))
     running = ~failed & ~sample.continued & (sample.weights > 0)
-    if overrun is None:
+    if rounding == "nearest" and _of_dates(sample, step):
+        assert isinstance(sample.calendar, Dates)
+        # An item began amid its first day or month, and was watched through the as-of day.
+        overrun = sample.calendar.day - step / 2
+        running = running if sample.retired is None else running & ~sample.retired
+    elif overrun is None:
         # Failures in the period after the last watch ended show that watches were rounded down too.
         last = time[running].max(initial=-np.inf) - _SLACK * step
         overrun = (
             step / 2 * bool(rounding == "down" and running.any() and time[failed].max() > last)
         )
     time = time + running * overrun
+    time = np.maximum(time, sample.starts) if overrun < 0 else time
     lower, upper = np.where(failed, lower, time), np.where(failed, upper, time)
     read = {"rounding": rounding, "step": step, "overrun": overrun, "lower": lower, "upper": upper}
     return replace(sample, time=time, **read)  # type: ignore[arg-type]
+
+
+def _of_dates(sample: Sample, step: float) -> bool:
+    """Whether the period is that of the dates. Two rounded dates differ by a centred error."""
+    calendar = sample.calendar
+    return isinstance(calendar, Dates) and abs(calendar.resolution - step) < _SLACK * step
 
 
 def coarse_period(ages: Floats, failures: float) -> float:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints, sum_by
 from compound_survival.errors import Refusal
+from compound_survival.sample.calendar import Calendar
 from compound_survival.sample.columns import Column, aligned
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import read_flags
@@ -23,7 +24,7 @@ Rounding: TypeAlias = Literal["auto", "up", "down", "nearest", "none"]
 S = TypeVar("S", bound="Sample")
 _ROW_FIELDS = (
     "time events weights index entry unit item groups covariates stratum nuisance lower upper "
-    "mode retired"
+    "mode retired watched usage"
 )
 
 
@@ -76,6 +77,11 @@ class Sample(ABC):
         Each row's position among the labels of the failure modes, or −1 if it did not fail.
     retired
         Whether each row left service without a failure that counts here.
+    calendar, watched
+        When the records end; and rows × 2, the times on that calendar at which each row's watch
+        began and ended. The records' end is 0.
+    usage
+        The age that each row's item gains in one unit of the calendar's time, where that is not 1.
     selected
         Whether entry selected the unit, or only opened the window on a row.
     covariates, stratum, design
@@ -112,6 +118,9 @@ class Sample(ABC):
     mode: Ints | None = None
     modes: pd.Index | None = None
     retired: Bools | None = None
+    calendar: Calendar | None = None
+    watched: Floats | None = None
+    usage: Floats | None = None
     source: Source = field(default_factory=Source)
 
     def __len__(self) -> int:
@@ -240,6 +249,11 @@ class Sample(ABC):
         """The labels by which the sample's own items are named."""
         return self.index
 
+    @property
+    def item_of_row(self) -> Ints:
+        """Each row's position in `item_index`."""
+        return np.arange(len(self)) if self.item_index is self.index else self.unit_codes
+
     def in_service(self, flags: Column = None, renewed: bool = False) -> Items:
         """The items that are still running, or else those that `flags` marks in `item_index`.
 
@@ -274,7 +288,15 @@ class Sample(ABC):
 
     def ends(self) -> Floats | None:
         """The age at which each row's item was to leave observation, if the data show it."""
-        return None
+        if self.watched is None:
+            return None
+        left = -self.watched[:, 1] * (1.0 if self.usage is None else self.usage)
+        return np.minimum(self.time + left * self.failed, self.max_age)
+
+    @property
+    def max_age(self) -> float:
+        """The age past which no failure is recorded, such as the end of a warranty."""
+        return np.inf if self.calendar is None else self.calendar.max_age
 
     def folds(self, count: int) -> list[Floats]:
         """The weight of each row that each fold of a cross-validation holds out.

@@ -40,9 +40,10 @@ from compound_survival.product_limit.risk import RiskTable
 from compound_survival.results import Results, Settings
 from compound_survival.results.fit import Fit
 from compound_survival.results.modes import ModesFit
+from compound_survival.sample.calendar import Dates, Periods
 from compound_survival.sample.covariates import Design, Encoding
 from compound_survival.sample.formula import Factor, ParsedFormula
-from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
+from compound_survival.sample.kinds import Lifetimes, RepairLog, Returns, Totals
 from compound_survival.sample.modes import Imputed
 from compound_survival.sample.safety import require_safe
 from compound_survival.sample.stream import Stream
@@ -117,10 +118,13 @@ RECORDS = {
     # The rows
     "lifetimes": record(Lifetimes),
     "imputed lifetimes": record(Imputed),
+    "warranty returns": record(Returns),
     "totals": record(Totals),
     "repair log": record(RepairLog),
     "stream": record(Stream, check=_check_stream),
     "source": record(Source),
+    "calendar of dates": record(Dates),
+    "calendar of periods": record(Periods),
     "design": record(Design),
     "encoding": record(Encoding, check=_check_terms),
     "factor": record(Factor),
