@@ -22,8 +22,6 @@ MAX_COUNT = 1e15
 """Floats hold every whole number up to this."""
 _SHOWN = 5
 _FILL, _CORRECT = "fill in or remove those rows", "correct or remove those rows"
-ROW_REMEDIES = _FILL, _CORRECT
-"""The remedies of refusals that leaving out some rows would settle."""
 _MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
 _YEAR = pd.Timedelta(days=365.25)
 _LONG_UNITS = {

@@ -271,7 +271,7 @@ class _Records:
             self.columns["entry"] = pd.Series(ages, self.columns.index, name=self.name("entry"))
 
     def name(self, argument: str) -> Hashable:
-        return self.columns[argument].name
+        return self.columns.names.get(argument)
 
 
 def _offset(as_of: Any, now: pd.Timestamp, start: pd.Series) -> float:

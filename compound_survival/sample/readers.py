@@ -129,7 +129,8 @@ def read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
     start = columns.ages("entry", negative=negative)
     if (start > time).any():
         start = np.where(np.equal(*tie_ages(start, time)), np.minimum(start, time), start)
-    columns.refuse(start > time, "entry", "is after the exit, where both are ages from birth,")
+    remedy = "a duration is the age at exit, so correct or remove those rows"
+    columns.refuse(start > time, "entry", "is after the exit", remedy)
     return start if negative or start.any() else None
 
 
