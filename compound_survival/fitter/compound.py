@@ -369,6 +369,8 @@ class CompoundFitter:
     forecast = call(Results.forecast)
     forecast_samples = call(Results.forecast_samples)
     spares = call(Results.spares)
+    life_summary = call(Results.life_summary)
+    replacement_age = call(Results.replacement_age)
     backtest = call(Results.backtest)
     flag = call(Results.flag)
     rank = call(Results.rank)

@@ -11,7 +11,7 @@ import pandas as pd
 from lifelines import KaplanMeierFitter
 
 from compound_survival import families, methods
-from compound_survival.arrays import Ints
+from compound_survival.arrays import Floats, Ints
 from compound_survival.errors import Refusal
 from compound_survival.families import Family, HazardFamily
 from compound_survival.methods.sequence import Sequence
@@ -24,7 +24,7 @@ from compound_survival.prediction.comparison import (
 )
 from compound_survival.prediction.counts import AfterFailure
 from compound_survival.results import arguments as read
-from compound_survival.results import parameters, sequence
+from compound_survival.results import lives, parameters, sequence
 from compound_survival.results.backtests import backtest_table
 from compound_survival.results.curves import curves_beside_kaplan_meier
 from compound_survival.results.diagnostics import Diagnostics, diagnose
@@ -572,6 +572,76 @@ class Results:
         table = {"estimate": estimates, "probability": chances}
         return pd.DataFrame(table | {"above": estimates > threshold}, self.sample.unit_index.copy())
 
+    # The whole lives of new items
+
+    def life_summary(
+        self,
+        b: Column = (1, 10, 50),
+        *,
+        by: Any = None,
+        units: Any = None,
+        alpha: float | None = None,
+    ) -> pd.DataFrame:
+        """The life of a new item: B-lives, the mean and the nearest Weibull, with their bounds.
+
+        The fleet's are those of `survival_function_at_times`, and a unit's those of
+        `predict_survival_function`. For a repair log, a life is the time to the first failure.
+
+        Parameters
+        ----------
+        b
+            Percentages. By the B10 life, 10% have failed.
+        by
+            ``"unit"``, ``"mode"``, or the name of a level of groups or of the strata, gives each of
+            those its own rows. A mode's life is as if it alone acted.
+        units
+            Only these units, or items of other covariates, as in `predict_survival_function`.
+        alpha
+            The tail probability of the bounds. By default the fit's.
+
+        Returns
+        -------
+        DataFrame
+            Rows such as ``"B10"``, then ``"mean life"``, ``"shape"`` and ``"characteristic life"``.
+            Each has its ``estimate``, ``lower`` and ``upper`` bounds, and ``beyond_data``, which is
+            true where over a tenth of that life lies past the oldest age seen. A life that is
+            never reached is infinite.
+        """
+        return lives.life_summary(self._fit, b, by, units, alpha)
+
+    def replacement_age(
+        self,
+        planned_cost: float,
+        failure_cost: Any,
+        *,
+        by: Any = None,
+        units: Any = None,
+        after_failure: Literal["replaced", "repaired"] | None = None,
+    ) -> pd.DataFrame:
+        """The age at which to replace an item before it fails, for the least cost in the long run.
+
+        Parameters
+        ----------
+        planned_cost
+            The cost of a planned replacement.
+        failure_cost
+            The whole cost of a failure, with its replacement or repair; or a dictionary by mode.
+        by, units
+            As in `life_summary`. Without them, one age serves the whole fleet.
+        after_failure
+            Whether a failed item is ``"replaced"``, or ``"repaired"`` as it was. The default is
+            the second for a repair log.
+
+        Returns
+        -------
+        DataFrame
+            The ``age``, which is infinite where replacing never pays; the ``cost_rate`` of an item
+            for each unit of time; that if items ``run_to_failure``; the ``saving``, as a share of
+            that; and whether the age is ``beyond_data``.
+        """
+        fit = self._fit
+        return lives.replacement_age(fit, planned_cost, failure_cost, by, units, after_failure)
+
     # Checks against the data
 
     def compare_km(self, times: Column = None) -> Comparison:
@@ -710,3 +780,7 @@ class Results:
             rows.unit_index[unit]: fit.nonparametric(rows.take(rows.unit_codes == unit))
             for unit in positions
         }
+
+    def hazard_curves(self, ages: Floats, units: Any = None, *, first: bool = True) -> lives.Curves:
+        """The fleet's or some units' cumulative hazards, of all repairs or only of the `first`."""
+        return lives.hazard_curves(self._fit, ages, units, first)

@@ -31,7 +31,7 @@ def test_every_public_name_has_a_docstring():
 def test_the_fitter_offers_every_answer_that_is_for_users():
     for_the_package = {
         *("of", "in_sequence", "extended", "is_sequence", "sample", "calendar", "diagnostics"),
-        *("worst_first", "positions", "read_span", "kaplan_meier_by_unit"),
+        *("worst_first", "positions", "read_span", "kaplan_meier_by_unit", "hazard_curves"),
     }
     missing = {name for name in set(dir(Results)) - set(dir(CompoundFitter)) if name[0] != "_"}
     assert missing <= for_the_package
