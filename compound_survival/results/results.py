@@ -93,10 +93,10 @@ class Results:
     def estimates_(self) -> pd.DataFrame:
         """A row for each unit, in input order.
 
-        It has ``estimate``; with a posterior ``lower`` and ``upper``; for rates ``relative_risk``,
-        the estimate over the pooled rate; then ``events`` and ``exposure``. With covariates or
-        strata, a unit's estimate is its parameter at their average, which is its risk beyond what
-        they explain.
+        It has ``estimate``; with a posterior ``lower`` and ``upper``, or under ``"product-limit"``
+        a posterior ``sd``; for rates ``relative_risk``, the estimate over the pooled rate; then
+        ``events`` and ``exposure``. With covariates or strata, a unit's estimate is its parameter
+        at their average, which is its risk beyond what they explain.
         """
         return self._estimates.copy()
 
@@ -113,7 +113,7 @@ class Results:
 
     @property
     def has_posterior(self) -> bool:
-        """Whether the method gives intervals, forecasts and flags."""
+        """Whether the method fits a prior, and so gives intervals and flags."""
         return self._fit.has_posterior
 
     @property
@@ -295,7 +295,9 @@ class Results:
             ``age``; ``count`` where rows have weights; ``failure_probability`` within the horizon;
             the ``median`` and other percentiles of the life left; its ``restricted_mean`` up to
             the horizon; the chance that the item ``never_fails``; and its ``rank``, where 1 is the
-            likeliest to fail within the horizon, or else the shortest median.
+            likeliest to fail within the horizon, or else the shortest median. Under
+            ``"product-limit"``, the probability's ``se`` and ``beyond_data`` take the place of
+            ``never_fails``, and a percentile past the ages seen is missing.
         """
         fit, levels, ages = self._fit, read.probabilities(p, "p"), self.sample.time
         fit.hazards("remaining life")

@@ -146,7 +146,7 @@ def test_a_method_without_a_posterior_still_reports(run):
     status, out, _ = run(f"fit fleet.csv {line} --report r.html")
     assert status == 0
     assert "Worst units" in out
-    assert "Expect" not in out
+    assert "prediction interval" in out
 
 
 @pytest.mark.parametrize(
