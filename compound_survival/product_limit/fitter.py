@@ -1,16 +1,20 @@
 """The delete-one Kaplan-Meier fitter."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from compound_survival import families
 from compound_survival.arrays import Floats, check_table_size
 from compound_survival.errors import Refusal
+from compound_survival.families import ExponentialFamily, Family
 from compound_survival.product_limit import jackknife, regression
 from compound_survival.product_limit.delete_one import DeleteOneCurves
 from compound_survival.product_limit.kernels import Kernel, Side, check_bandwidth
+from compound_survival.product_limit.local import LocalFit
 from compound_survival.product_limit.regression import Kind, Link
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.product_limit.smoothers import Smoother, reference_bandwidth
@@ -18,15 +22,43 @@ from compound_survival.product_limit.standard import CheckedKaplanMeierFitter
 from compound_survival.product_limit.sums import head_sums
 from compound_survival.sample import Column, Sample, Table, read_times
 
+SmootherName: TypeAlias = Literal["kernel", "local"]
 _PLOT_POINTS = 400
+
+
+@dataclass(frozen=True)
+class _Options:
+    """The arguments of a smoother, checked."""
+
+    bandwidth: float | None
+    order: int
+    derivative: int
+    side: Side
+    smoother: SmootherName
+    family: str | Family | None
+    hazard: bool
+
+    def __post_init__(self) -> None:
+        if self.smoother == "kernel":
+            check_bandwidth(self.bandwidth)
+            if self.family is not None:
+                raise Refusal("is of no use to a kernel", 'pass $smoother="local"', "family")
+        elif self.smoother != "local":
+            problem = f'must be "kernel" or "local", not {self.smoother!r}'
+            raise Refusal(problem, argument="smoother")
+        elif (self.bandwidth, self.order, self.side) != (None, 2, "both"):
+            remedy = "leave out $bandwidth, $order and $side"
+            raise Refusal('The "local" smoother tunes itself', remedy)
+        elif self.derivative not in (0, 1, 2):
+            raise Refusal(f"must be 0, 1 or 2, not {self.derivative!r}", argument="derivative")
 
 
 class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
     """The Kaplan-Meier estimator, with all n delete-one curves from one fit.
 
-    It has everything of lifelines' ``KaplanMeierFitter``, and adds jackknife pseudo-values and
-    kernel smoothers. One value for each row takes O(n log n) time and O(n) memory. The constructor
-    takes lifelines' ``alpha`` and ``label``.
+    It has everything of lifelines' ``KaplanMeierFitter``, and adds jackknife pseudo-values, their
+    regression, and smoothers. One value for each row takes O(n log n) time and O(n) memory. The
+    constructor takes lifelines' ``alpha`` and ``label``.
 
     Examples
     --------
@@ -121,8 +153,12 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         order: int = 2,
         derivative: int = 0,
         side: Side = "both",
+        smoother: SmootherName = "kernel",
+        family: str | Family | None = None,
     ) -> pd.Series:
-        """The kernel estimate c^−(ν+1) ∫ K((t − time)/c) dF(t) of the density or a derivative.
+        """The smoothed density, or a derivative of it.
+
+        The kernel estimate is c^−(ν+1) ∫ K((t − time)/c) dF(t).
 
         Parameters
         ----------
@@ -135,8 +171,14 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         order, derivative, side
             The `Kernel`. Use the side ``"right"`` near age zero, and ``"left"`` near the end of
             follow-up.
+        smoother
+            ``"local"`` is local likelihood. It tunes itself, is never negative and is sound at
+            both ends of follow-up, outside which it is NaN. It gives two derivatives.
+        family
+            For ``"local"``, as in `local_fit`.
         """
-        return self._smooth(times, label, Kernel(order, derivative, side), bandwidth, hazard=False)
+        options = _Options(bandwidth, order, derivative, side, smoother, family, hazard=False)
+        return self._smooth(times, label, options)
 
     def hazard_at_times(
         self,
@@ -147,9 +189,12 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         order: int = 2,
         derivative: int = 0,
         side: Side = "both",
+        smoother: SmootherName = "kernel",
+        family: str | Family | None = None,
     ) -> pd.Series:
-        """The kernel-smoothed Nelson-Aalen hazard. The arguments are as in `density_at_times`."""
-        return self._smooth(times, label, Kernel(order, derivative, side), bandwidth, hazard=True)
+        """The smoothed Nelson-Aalen hazard. The arguments are as in `density_at_times`."""
+        options = _Options(bandwidth, order, derivative, side, smoother, family, hazard=True)
+        return self._smooth(times, label, options)
 
     def delete_one_density(
         self,
@@ -159,13 +204,16 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         order: int = 2,
         derivative: int = 0,
         side: Side = "both",
+        smoother: SmootherName = "kernel",
+        family: str | Family | None = None,
     ) -> pd.Series | pd.DataFrame:
         """`density_at_times` without one unit of each row.
 
         Without `times`, it is a Series of each row's value at its own duration. With them, it is
         a table of times × rows.
         """
-        return self._smooth_each(times, Kernel(order, derivative, side), bandwidth, hazard=False)
+        options = _Options(bandwidth, order, derivative, side, smoother, family, hazard=False)
+        return self._smooth_each(times, options)
 
     def delete_one_hazard(
         self,
@@ -175,9 +223,33 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         order: int = 2,
         derivative: int = 0,
         side: Side = "both",
+        smoother: SmootherName = "kernel",
+        family: str | Family | None = None,
     ) -> pd.Series | pd.DataFrame:
         """`hazard_at_times` without one unit of each row, shaped as in `delete_one_density`."""
-        return self._smooth_each(times, Kernel(order, derivative, side), bandwidth, hazard=True)
+        options = _Options(bandwidth, order, derivative, side, smoother, family, hazard=True)
+        return self._smooth_each(times, options)
+
+    def local_fit(self, family: str | Family | None = None) -> LocalFit:
+        """The fit behind the ``"local"`` smoother, and behind the ``"product-limit"`` method.
+
+        Parameters
+        ----------
+        family
+            A continuous exponential family of known shape, by default the exponential. The
+            smoother works along its statistic, and leans towards it where the data are few.
+        """
+        table, family = self._table, families.resolve(family or "exponential")
+        if not isinstance(family, ExponentialFamily) or family.n_free:
+            problem = f"must be a continuous exponential family of known shape, not the {family}"
+            raise Refusal(problem, "pass one such as families.Gamma(2)", "family")
+        if table.exit[0] < 0 and not family.negative:
+            raise Refusal("must allow negative lifetimes", "pass a families.Normal", "family")
+        if not table.failed.any():
+            raise Refusal("The data hold no failure, so there is no hazard to smooth")
+        sample = family.prepare(self._sample)
+        table = table if sample is self._sample else RiskTable.of(sample)
+        return LocalFit.of(table, family.adapted(sample))
 
     def default_bandwidth(self, order: int = 2, derivative: int = 0) -> float:
         """1.84·s·m^(−1/(2r + 2ν + 1)), for m failures whose times have the spread s."""
@@ -190,13 +262,19 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         values = head_sums(table.hazard)[table.passed(times)]
         return pd.Series(values, times, name=label or self._label)
 
-    def plot_density(self, *, bandwidth: float | None = None, **style: Any) -> Any:
+    def plot_density(
+        self, *, bandwidth: float | None = None, smoother: SmootherName = "kernel", **style: Any
+    ) -> Any:
         """Plot the smoothed density, and return the axes. `style`, with ``ax``, goes to pandas."""
-        return self.density_at_times(self._plot_times(), bandwidth=bandwidth).plot(**style)
+        times = self._plot_times()
+        return self.density_at_times(times, bandwidth=bandwidth, smoother=smoother).plot(**style)
 
-    def plot_hazard(self, *, bandwidth: float | None = None, **style: Any) -> Any:
+    def plot_hazard(
+        self, *, bandwidth: float | None = None, smoother: SmootherName = "kernel", **style: Any
+    ) -> Any:
         """Plot the smoothed hazard, and return the axes. `style`, with ``ax``, goes to pandas."""
-        return self.hazard_at_times(self._plot_times(), bandwidth=bandwidth).plot(**style)
+        times = self._plot_times()
+        return self.hazard_at_times(times, bandwidth=bandwidth, smoother=smoother).plot(**style)
 
     def plot_cumulative_hazard(self, **style: Any) -> Any:
         """Plot the Nelson-Aalen estimate, and return the axes."""
@@ -226,33 +304,41 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
         exits = self._table.exit
         return np.linspace(min(0.0, exits[0]), exits[-1], _PLOT_POINTS)
 
-    def _smoother(self, kernel: Kernel, bandwidth: float | None, hazard: bool) -> Smoother:
-        check_bandwidth(bandwidth)
-        bandwidth = bandwidth or self.default_bandwidth(kernel.order, kernel.derivative)
-        times = self._table.times
-        return Smoother([kernel], float(bandwidth), times, np.zeros(len(times)), hazard)
+    def _kernel_smoother(self, options: _Options) -> Smoother:
+        kernel, times = Kernel(options.order, options.derivative, options.side), self._table.times
+        bandwidth = options.bandwidth or self.default_bandwidth(kernel.order, kernel.derivative)
+        return Smoother([kernel], float(bandwidth), times, np.zeros(len(times)), options.hazard)
 
-    def _smooth(
-        self,
-        times: Column,
-        label: str | None,
-        kernel: Kernel,
-        bandwidth: float | None,
-        hazard: bool,
-    ) -> pd.Series:
+    def _smooth(self, times: Column, label: str | None, options: _Options) -> pd.Series:
         times = self._times(times)
-        values = self._smoother(kernel, bandwidth, hazard).full(self._table, times)[0]
+        if options.smoother == "local":
+            values = self.local_fit(options.family).at(times, 0, options.derivative, options.hazard)
+        else:
+            values = self._kernel_smoother(options).full(self._table, times)[0]
         return pd.Series(values, times, name=label or self._label)
 
-    def _smooth_each(
-        self, times: Column, kernel: Kernel, bandwidth: float | None, hazard: bool
-    ) -> pd.Series | pd.DataFrame:
-        smoother, table = self._smoother(kernel, bandwidth, hazard), self._table
-        rows, index = np.arange(len(table.exit)), self._sample.index
+    def _smooth_each(self, times: Column, options: _Options) -> pd.Series | pd.DataFrame:
+        ages = None if times is None else self._table_times(times)
+        each = self._local_each if options.smoother == "local" else self._kernel_each
+        values, index = each(ages, options), self._sample.index
+        if ages is None:
+            return pd.Series(values, index, name=self._label)
+        return pd.DataFrame(values, ages, index, copy=False)
+
+    def _local_each(self, times: Floats | None, options: _Options) -> Floats:
+        fit, wanted = self.local_fit(options.family), (options.derivative, options.hazard)
+        without = fit.cells.without
         if times is None:
-            values = smoother.delete_one(self._curves, rows, table.exit)[0]
-            return pd.Series(table.unsort(values), index, name=self._label)
-        times = self._table_times(times)
+            return fit.at(fit.family.prepare(self._sample).time, without, *wanted)
+        count = len(fit.hazard)
+        values = fit.at(times.repeat(count), np.tile(np.arange(count), len(times)), *wanted)
+        return values.reshape(len(times), count)[:, without]
+
+    def _kernel_each(self, times: Floats | None, options: _Options) -> Floats:
+        smoother, table = self._kernel_smoother(options), self._table
+        rows = np.arange(len(table.exit))
+        if times is None:
+            return table.unsort(smoother.delete_one(self._curves, rows, table.exit)[0])
         parts = np.array_split(times, min(len(times), 1 + len(times) * len(rows) // 1_000_000))
         values = np.concatenate(
             [
@@ -261,8 +347,7 @@ class DeleteOneKaplanMeierFitter(CheckedKaplanMeierFitter):
             ],
             axis=1,
         )
-        values = table.unsort(values.reshape(len(times), len(rows)))
-        return pd.DataFrame(values, times, index, copy=False)
+        return table.unsort(values.reshape(len(times), len(rows)))
 
 
 def kaplan_meier(

@@ -19,74 +19,83 @@ ROUND_OFF = 1e-10
 class RiskTable:
     """Who is at risk at each failure time. Rows are held in order of exit.
 
+    Each count is made when it is first read.
+
     Attributes
     ----------
-    times
-        The distinct failure times.
-    deaths, survivors
-        The weight at risk that fails at each time, and that outlives it.
-    n_deaths, n_survivors
-        The same in units, which tells an empty set from rounding error.
     order
         Each row's position in the sample.
     exit, failed, weight
         Each row's duration, status and weight.
     removed
         The weight that deleting one unit takes from each row.
-    first, stop
-        A row is at risk at ``times[first:stop]``.
+    entry
+        Each row's entry, if any is delayed.
     sampled
         Whether the weights are sampling weights.
     """
 
-    times: Floats
-    deaths: Floats
-    survivors: Floats
-    n_deaths: Floats
-    n_survivors: Floats
     order: Ints
     exit: Floats
     failed: Bools
     weight: Floats
     removed: Floats
-    first: Ints
-    stop: Ints
+    entry: Floats | None
     sampled: bool
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
         """Tabulate lifetimes. At a tie, failures come before censorings, and then entries."""
-        sample = sample.tied
+        sample, sampled = sample.tied, sample.weight_type == "sampling"
         order = np.argsort(sample.time)
-        time, weight = sample.time[order], sample.weights[order]
+        weight = sample.weights[order]
         failed = sample.failed[order] & (weight > 0)
-        distinct = np.diff(time, prepend=-np.inf) > 0
-        tie = np.cumsum(distinct) - 1
-        has_failure = np.bincount(tie[failed], minlength=tie[-1] + 1) > 0
-        times, stop = time[distinct][has_failure], np.cumsum(has_failure)[tie]
-        last, size = stop - failed, len(times)
-        first = np.zeros(len(time), dtype=int)
-        if sample.entry is not None:
-            first = np.minimum(_first_at_risk(times, sample.watched_from)[order], last)
+        if sampled:
+            weight /= weight.max()
+        removed = weight if sampled else np.minimum(weight, 1.0)
+        entry = None if sample.entry is None else sample.watched_from[order]
+        return cls(order, sample.time[order], failed, weight, removed, entry, sampled)
 
-        def dying(values: Floats) -> Floats:
-            return sum_by(last[failed], values[failed], size)
+    @cached_property
+    def times(self) -> Floats:
+        """The distinct failure times."""
+        ages = self.exit[self.failed]
+        return ages[np.diff(ages, prepend=-np.inf) > 0]
 
-        def surviving(values: Floats) -> Floats:
-            return np.cumsum(sum_by(first, values, size + 1) - sum_by(last, values, size + 1))[:-1]
+    @cached_property
+    def stop(self) -> Ints:
+        """A row is at risk at ``times[first:stop]``."""
+        return self.passed(self.exit)
 
-        if not (sampled := sample.weight_type == "sampling"):
-            removed = np.minimum(weight, 1.0)
-            deaths = n_deaths = dying(weight)
-            survivors = n_survivors = surviving(weight)
-        else:
-            removed = weight = weight / weight.max()
-            deaths, present = dying(weight), 1.0 * (weight > 0)
-            n_deaths, n_survivors = dying(present), surviving(present)
-            coarse, fine = exact_parts(weight)
-            survivors = np.maximum(surviving(coarse) + surviving(fine), TINY) * (n_survivors > 0)
-        counts = (deaths, survivors, n_deaths, n_survivors)
-        return cls(times, *counts, order, time, failed, weight, removed, first, stop, sampled)
+    @cached_property
+    def first(self) -> Ints:
+        """See `stop`."""
+        if self.entry is None:
+            return np.zeros(len(self.exit), dtype=int)
+        return np.minimum(_first_at_risk(self.times, self.entry), self._last)
+
+    @cached_property
+    def deaths(self) -> Floats:
+        """The weight that fails at each time."""
+        return self._dying(self.weight)
+
+    @cached_property
+    def survivors(self) -> Floats:
+        """The weight at risk that outlives each time."""
+        if not self.sampled:
+            return self.n_survivors
+        total = np.add(*map(self._surviving, exact_parts(self.weight)))
+        return np.asarray(np.maximum(total, TINY) * (self.n_survivors > 0))
+
+    @cached_property
+    def n_deaths(self) -> Floats:
+        """`deaths` in units."""
+        return self._dying(np.sign(self.weight)) if self.sampled else self.deaths
+
+    @cached_property
+    def n_survivors(self) -> Floats:
+        """`survivors` in units, which tells an empty set from rounding error."""
+        return self._surviving(np.sign(self.weight) if self.sampled else self.weight)
 
     @property
     def at_risk(self) -> Floats:
@@ -168,6 +177,18 @@ class RiskTable:
         rank = np.empty(len(self.order), dtype=np.int32)
         rank[self.order] = np.arange(len(rank))
         return rank
+
+    @property
+    def _last(self) -> Ints:
+        """How many failure times each row outlives."""
+        return self.stop - self.failed
+
+    def _dying(self, values: Floats) -> Floats:
+        return sum_by(self._last[self.failed], values[self.failed], len(self.times))
+
+    def _surviving(self, values: Floats) -> Floats:
+        size = len(self.times) + 1
+        return np.cumsum(sum_by(self.first, values, size) - sum_by(self._last, values, size))[:-1]
 
     def _per_survivor(self, values: Floats) -> Floats:
         return values / np.where(self.n_survivors > 0, self.survivors, np.inf)

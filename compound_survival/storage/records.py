@@ -27,6 +27,7 @@ from compound_survival.methods.fox.counts import Counts
 from compound_survival.methods.fox.tally import Comb, Tally
 from compound_survival.methods.kernel_ratio import method as kernel_ratio
 from compound_survival.methods.kernel_ratio.density import Density
+from compound_survival.methods.local.fleet import FleetCurve
 from compound_survival.methods.local.rule import ProductLimitRule
 from compound_survival.methods.modes import ModesRule
 from compound_survival.methods.sequence import Sequence, Stage
@@ -36,6 +37,7 @@ from compound_survival.model.mixture import Mixture
 from compound_survival.model.model import Block, Model
 from compound_survival.model.regression import Regression
 from compound_survival.posterior import Marginals, Posterior, Scenarios
+from compound_survival.product_limit.local import cells as local_cells
 from compound_survival.product_limit.risk import RiskTable
 from compound_survival.results import Results, Settings
 from compound_survival.results.fit import Fit
@@ -165,10 +167,10 @@ RECORDS = {
         subclasses=True,
     ),
     # Gogate's rules
-    "product-limit rule": state(
-        ProductLimitRule,
-        "family _bounds _edges _middles _cumulative_hazard _curves _last _settings estimates",
-    ),
+    "product-limit rule": record(ProductLimitRule),
+    "fleet curve": record(FleetCurve),
+    "local grid": record(local_cells.Grid),
+    "local scale": record(local_cells.Scale),
     "kernel-ratio rule": record(kernel_ratio._KernelRatioRule),
     "density": record(Density, "table family order bandwidth tilt"),
     "risk table": record(RiskTable),

@@ -3,15 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 from lifelines import KaplanMeierFitter
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from compound_survival import CompoundFitter, families, simulation
-from compound_survival.methods.local.cells import Cells
-from compound_survival.methods.local.regression import fit_locally
-from compound_survival.sample import read_lifetimes
+from compound_survival.product_limit.local import Grid
 
 RATES = stats.gamma(2, scale=0.5)
 EXPONENTIAL, GAMMA = families.Exponential(), families.Gamma(3)
@@ -44,57 +41,103 @@ def draw(family, n, seed=0, entry=False):
     return fleet
 
 
-def test_local_fits_are_weighted_poisson_regressions():
-    rng = np.random.default_rng(0)
-    u, exposure = np.linspace(-2, 3, 20), rng.uniform(1, 30, 20)
-    failures, kernel = rng.poisson(exposure * np.exp(-u)), np.exp(-(u**2) / 4)
-    features = np.stack([u, u**2 / 2])
-    fits = fit_locally(
-        np.log(kernel)[None, None],
-        features[None, None],
-        np.full((1, 2), 1e-12),
-        failures,
-        np.log(exposure),
+@pytest.mark.parametrize(
+    ("family", "seed", "most"),
+    [(EXPONENTIAL, 0, 0.04), (EXPONENTIAL, 1, 0.04), (LOGNORMAL, 0, 0.1)],
+)
+def test_estimates_are_near_true_refits_without_the_unit(family, seed, most):
+    """What is left comes from the cells, which a refit lays anew."""
+    fleet = draw(family, 60, seed).sort_values("duration")
+    full, chosen = (
+        fit(family, "duration", "failed", data=fleet),
+        fleet.iloc[[*range(0, 57, 4), -2, -1]],
     )
-    design, poisson = sm.add_constant(features.T), sm.families.Poisson()
-    glm = sm.GLM(failures, design, poisson, exposure=exposure, var_weights=kernel).fit(tol=1e-12)
-    assert_allclose(np.ravel(fits), [*glm.params[:2], glm.cov_params()[0, 0]], rtol=1e-6)
-
-
-@pytest.mark.parametrize("weight_type", ["count", "sampling"])
-def test_local_sums_lack_exactly_the_unit_s_own_row(weight_type):
-    fleet = draw(EXPONENTIAL, 40, entry=True)
-    fleet = fleet.assign(w=np.random.default_rng(1).integers(1, 4, len(fleet)))
-    options = {"entry": "entry", "weights": "w", "weight_type": weight_type}
-    sample = read_lifetimes("duration", "failed", data=fleet, **options)
-    cells = Cells.of(sample, EXPONENTIAL)
-    left, right = cells.edges[:-1], cells.edges[1:]
-    overlap = np.minimum(sample.time[:, None], right) - np.maximum(sample.entry[:, None], left)
-    cell = np.searchsorted(left, sample.time) - 1
-    alone = ~pd.DataFrame({"cell": cell, "failed": sample.failed}).duplicated(keep=False)
-    assert alone.sum() > 10
-    for j in np.flatnonzero(alone):
-        others = sample.row_weights.copy()
-        others[j] = others[j] - 1 if weight_type == "count" else 0
-        failures, at_risk = cells.without_own(sample.failed[j])
-        assert_allclose(at_risk[cell[j]], others @ overlap.clip(0) / (right - left), atol=1e-9)
-        expected = np.bincount(cell, others * sample.failed, len(left))
-        assert_allclose(failures[cell[j]], expected, atol=1e-9)
-
-
-def test_estimates_are_nearer_to_refits_without_the_unit_than_predictions_are():
-    fleet = draw(EXPONENTIAL, 150)
-    full, chosen = fit(EXPONENTIAL, "duration", "failed", data=fleet), fleet[:16]
 
     def predict(fitter, rows):
-        return fitter.predict("duration", "failed", data=rows)["estimate"]
+        return family.to_link(
+            fitter.predict("duration", "failed", data=rows)["estimate"].to_numpy()
+        )
 
-    refits = pd.concat(
-        predict(fit(EXPONENTIAL, "duration", "failed", data=fleet.drop(j)), chosen.loc[[j]])
-        for j in chosen.index
+    refits = np.concatenate(
+        [
+            predict(fit(family, "duration", "failed", data=fleet.drop(j)), chosen.loc[[j]])
+            for j in chosen.index
+        ]
     )
-    deleted, kept = full.estimates_["estimate"][:16], predict(full, chosen)
-    assert (deleted - refits).abs().mean() < 0.6 * (kept - refits).abs().mean()
+    gaps = np.abs(family.to_link(full.estimates_["estimate"][chosen.index].to_numpy()) - refits)
+    assert gaps.max() < most
+    assert gaps.mean() < 0.4 * np.abs(predict(full, chosen) - refits).mean()
+
+
+@pytest.mark.parametrize("family", [EXPONENTIAL, GAMMA, LOGNORMAL], ids=str)
+def test_in_the_same_cells_deletion_is_all_but_a_true_refit(family, monkeypatch):
+    fleet = draw(family, 60).sort_values("duration")
+    full = fit(family, "duration", "failed", data=fleet)
+    grid = full.kaplan_meier_.local_fit(family).cells.grid
+    monkeypatch.setattr(Grid, "of", lambda *_: grid)
+    for j in fleet.index[:55:9]:
+        refit = fit(family, "duration", "failed", data=fleet.drop(j))
+        wanted = refit.predict("duration", "failed", data=fleet.loc[[j]])["estimate"][j]
+        found = full.estimates_["estimate"][j]
+        assert abs(family.to_link(found) - family.to_link(wanted)) < 0.025
+
+
+def test_the_rule_is_the_ratio_of_the_fitter_s_public_smoothers():
+    """A failure gets −f′/f, a survivor the hazard, and a failure's variance is (log f)″."""
+    fleet = draw(EXPONENTIAL, 20_000)
+    fitter = fit(EXPONENTIAL, "duration", "failed", data=fleet)
+    km, table = fitter.kaplan_meier_, fitter.estimates_
+    f, slope, curvature = (km.delete_one_density(derivative=k, smoother="local") for k in range(3))
+    rule = (-slope / f).where(fleet["failed"], km.delete_one_hazard(smoother="local"))
+    inner = fleet["duration"].between(0.1, 2)
+    assert_allclose(table["estimate"][inner], rule[inner], rtol=1e-3)
+    sd = np.sqrt((curvature / f - (slope / f) ** 2)[inner & fleet["failed"]])
+    assert_allclose(table["sd"][sd.index], sd, rtol=0.06)
+
+
+@pytest.mark.parametrize("family", FLEETS, ids=str)
+def test_sd_is_near_the_true_posterior_s(family):
+    fleet = draw(family, 20_000, seed=4)
+    fitter, some = fit(family, "duration", "failed", data=fleet), fleet[:500]
+    theta = FLEETS[family][0].ppf((np.arange(400) + 0.5) / 400)
+    rows = some["duration"].to_numpy(), some["failed"].to_numpy()
+    posterior = special.softmax(fitter.family_.log_likelihood(*rows, theta), axis=1)
+    true = np.sqrt(posterior @ theta**2 - (posterior @ theta) ** 2)
+    for sd in (fitter.estimates_["sd"][:500], fitter.predict(*rows)["sd"]):
+        assert np.abs(np.log(sd / true)).groupby(rows[1]).mean().max() < 0.15
+
+
+def test_sd_allows_for_a_spread_that_short_follow_up_cannot_show():
+    fleet = simulation.simulate_fleet(EXPONENTIAL, RATES, 20_000, censoring=0.01, seed=0)
+    table = fit(EXPONENTIAL, "duration", "failed", data=fleet).estimates_
+    assert np.ptp(table["estimate"]) < 0.05
+    assert ((table["estimate"] - fleet["truth"]).abs() < 2 * table["sd"]).mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("family", "prior", "n", "failing"),
+    [
+        (families.Gamma(0.25), stats.uniform(0.3, 2.7), 1000, 0.6),
+        (families.Gamma(0.5), RATES, 5000, 0.2),
+        (EXPONENTIAL, [1.0], 20_000, 0.01),
+        (families.LogNormal(1), stats.norm(0, 0.3), 5000, 0.01),
+    ],
+)
+def test_where_a_lifetime_says_little_the_rule_falls_back_on_the_pooled_fit(
+    family, prior, n, failing
+):
+    regrets = np.zeros(2)
+    for seed in range(6):
+        end = simulation.simulate_fleet(family, prior, 20_000, seed=99)["duration"].quantile(
+            failing
+        )
+        fleet = simulation.simulate_fleet(family, prior, n, censoring=end, seed=seed)
+        fitter = fit(family, "duration", "failed", data=fleet)
+        best = simulation.oracle(family, prior, fleet, nodes=24)
+        regrets += [
+            np.mean((r - best) ** 2) for r in (fitter.estimates_["estimate"], fitter.pooled_)
+        ]
+    assert regrets[0] < 1.3 * regrets[1]
 
 
 @pytest.mark.parametrize("family", FLEETS, ids=str)
@@ -139,11 +182,10 @@ def test_the_rule_is_monotone_and_the_curve_follows_kaplan_meier(family):
     fleet = draw(family, 2000, seed=1, entry=True).sort_values("duration")
     fitter = fit(family, "duration", "failed", data=fleet, entry="entry")
     sign = 1 if family.larger_is_worse else -1
-    for _, rows in (sign * fitter.estimates_["estimate"]).groupby(fleet["failed"]):
-        assert (rows.diff()[1:] <= 1e-12).all()
     ages = np.concatenate([[0], np.geomspace(1e-3, 1e3, 200), [1e12, 1e300]])
     new = [fitter.predict(ages[1:-1], np.full(201, failed))["estimate"] for failed in (0, 1)]
     assert (sign * (new[1] - new[0]) >= 0).all()
+    assert (sign * np.diff(new) <= 1e-12).all()
     curve = fitter.survival_function_at_times(ages).to_numpy()
     assert_allclose(curve[[0, -1]], [1, 0], atol=1e-12)
     assert (np.diff(curve) <= 0).all()
@@ -225,6 +267,7 @@ def test_extremes_stay_within_reach_of_the_data(family, case):
     fitter = fit(family, time, failed)
     found = fitter.estimates_["estimate"]
     life = np.exp(found) if family is LOGNORMAL else 1 / found
+    assert np.isfinite(fitter.estimates_["sd"]).all()
     assert life.between(time[time > 0].min() / 100, time.sum() * 100).all()
     assert (np.diff(fitter.survival_function_at_times(np.sort(time))) <= 0).all()
 
@@ -245,6 +288,7 @@ def test_bounds_hold_and_a_fit_survives_pickling():
     assert_allclose(fitter.estimates_["estimate"], estimates(EXPONENTIAL, fleet).clip(0.6, 1.1))
     new = pickle.loads(pickle.dumps(fitter)).predict([0.0, 1e9], [True, False])
     assert list(new["estimate"]) == [1.1, 0.6]
+    assert new["sd"].max() == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize(

@@ -1,91 +1,91 @@
 """From the smoothed fleet to a rule's two curves, monotone as those of every Bayes rule are."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import optimize
 
 from compound_survival.arrays import Floats
 from compound_survival.families import ExponentialFamily, HazardFamily
-from compound_survival.methods.local.cells import SIZE, Cells
-from compound_survival.methods.local.hazards import log_hazard, matching
-from compound_survival.methods.local.smoothing import Smooth, Smoother
+from compound_survival.product_limit.local import LocalFit
+from compound_survival.product_limit.local.cells import SIZE
+from compound_survival.product_limit.local.hazards import log_hazard, matching
 
 # The ceiling is taken where these shares of the failures are still to come.
 _LATER_SHARES = np.array([0.701, 0.301, 0.051])
 
 
-class Shaper:
-    """Gives a smooth fit the shape of a Bayes rule.
+def posterior_means(fit: LocalFit, last: Floats) -> Floats:
+    """Replicates × statuses × cells: the η of a censored and of a failed unit at each middle."""
+    cells, grid = fit.cells, fit.cells.grid
+    exposure = cells.at_risk * grid.widths
+    expected = exposure * fit.hazard
+    if isinstance(fit.family, HazardFamily):
+        censored, failed = rising(-fit.hazard, exposure), rising(fit.slope, expected)
+    else:
+        at_end = np.take_along_axis(cells.at_risk, cells.last[:, None], 1)
+        eta = rising(np.column_stack([fit.slope, last]), np.hstack([expected, at_end]))
+        eta = eta.clip(np.minimum(cells.worst, fit.pooled[:, None]), _ceiling(fit, last))
+        failed, beyond = eta[:, :-1], _survivors(fit.family, grid.middles[-1], *eta.T[[-1, -2]])
+        censored = ahead(fit, failed, beyond)
+    # A failure is never better news than survival to the same age.
+    return np.stack([censored, np.minimum(failed, censored)], axis=1)
 
-    Attributes
-    ----------
-    last
-        The η whose hazard is the fleet's at the end of follow-up.
+
+def ahead(fit: LocalFit, values: Floats, beyond: Floats) -> Floats:
+    """For a survivor at each middle, the mean of a value over the ages where it may yet fail.
+
+    `values` has the leading replicates × cells, and `beyond` their means past the data.
     """
-
-    def __init__(self, cells: Cells, family: ExponentialFamily, smoother: Smoother) -> None:
-        self._cells, self._family, self._pooled = cells, family, smoother.pooled
-        self.last = _last(cells, family, smoother)
-
-    def curves(self, smooth: Smooth) -> tuple[Floats, Floats]:
-        """The η of a censored and of a failed unit at each cell's middle."""
-        cells = self._cells
-        exposure = cells.at_risk * cells.widths
-        expected = exposure * smooth.hazard
-        if isinstance(self._family, HazardFamily):
-            return _rising(-smooth.hazard, exposure), _rising(smooth.eta, expected)
-        eta = _rising(np.append(smooth.eta, self.last), np.append(expected, cells.at_risk[-1]))
-        eta = eta.clip(np.minimum(cells.worst, self._pooled), self._ceiling)
-        # A survivor's η is the mean of those that it would get at the ages where it may yet fail.
-        ahead = _survivors(self._family, cells.middles[-1], eta[-1], eta[-2])
-        censored, halves = np.empty(SIZE), np.exp(-smooth.hazard * cells.widths / 2)
-        for k in reversed(range(SIZE)):
-            censored[k] = eta[k] + halves[k] * (ahead - eta[k])
-            ahead = eta[k] + halves[k] * (censored[k] - eta[k])
-        return censored, eta[:-1]
-
-    @cached_property
-    def _ceiling(self) -> Floats:
-        """A failure's η is at most the one that fits all later ages, in any mixture.
-
-        A density's slope can break this where the data spread less than the family allows.
-        """
-        cells = self._cells
-        later = np.cumsum(cells.failures[::-1])[::-1]
-        checks = np.unique((later >= later[0] * _LATER_SHARES[:, None]).sum(axis=1) - 1)
-        fits = [
-            matching(
-                self._family, cells.edges[k:], cells.at_risk[k:], float(later[k]), self._pooled
-            )
-            for k in checks
-        ]
-        limits = np.maximum.accumulate([self._pooled, *fits, self.last])[1:]
-        return np.asarray(limits[np.searchsorted(checks, np.arange(SIZE + 1))])
+    some, means = slice(len(values)), np.empty_like(values)
+    seen = np.arange(SIZE) <= fit.cells.last[some, None]
+    halves = np.exp(-fit.hazard[some] * seen * fit.cells.grid.widths / 2)
+    for k in reversed(range(SIZE)):
+        means[:, k] = values[:, k] + halves[:, k] * (beyond - values[:, k])
+        beyond = values[:, k] + halves[:, k] * (means[:, k] - values[:, k])
+    return means
 
 
-def _last(cells: Cells, family: ExponentialFamily, smoother: Smoother) -> Floats:
-    """The η of the fleet's last hazard.
+def last_parameter(fit: LocalFit) -> Floats:
+    """For each replicate, the η of the fleet's last hazard.
 
     A density gives a hazard only through the product-limit curve, whose far end is noise. So η is
     matched while enough units remain, and then moves as a failure's η does.
     """
-    hazard, eta = smoother.full
-    most = cells.at_risk.max()
-    k = np.flatnonzero(cells.at_risk >= min(2 * np.sqrt(most), most / 2))[-1]
-    if isinstance(family, HazardFamily) or (family.link == "log" and eta[[k, -1]].max() >= 0):
+    family, grid, at_risk, eta = fit.family, fit.cells.grid, fit.cells.at_risk[0], fit.slope
+    if isinstance(family, HazardFamily):
+        return -fit.hazard[:, -1]
+    k = np.flatnonzero(at_risk >= min(2 * np.sqrt(at_risk.max()), at_risk.max() / 2))[-1]
+    if family.link == "log" and eta[0, [k, -1]].max() >= 0:
         k = SIZE - 1
-    step = hazard[k] * cells.widths[k]
-    matched = matching(family, cells.edges[k : k + 2], np.ones(1), step, smoother.pooled)
-    if eta[-1] <= eta[k]:
-        return matched
-    link = family.to_link(family.from_natural(np.array([matched, eta[k], eta[-1]])))
-    return family.to_natural(family.from_link(link[0] + link[2] - link[1]))
+    steps = fit.hazard[:, k] * grid.widths[k]
+    matched = matching(family, grid.edges[k : k + 2], np.ones((len(eta), 1)), steps, fit.pooled[0])
+    with np.errstate(invalid="ignore"):
+        link = family.to_link(family.from_natural(np.stack([matched, eta[:, k], eta[:, -1]])))
+        moved = family.to_natural(family.from_link(link[0] + link[2] - link[1]))
+    return np.fmax(matched, moved)
 
 
-def _rising(values: Floats, weights: Floats) -> Floats:
-    positive = np.maximum(weights / weights.max(), 1e-12)
-    return np.asarray(optimize.isotonic_regression(values, weights=positive).x)
+def rising(values: Floats, weights: Floats) -> Floats:
+    """The isotonic regression of each row."""
+    values, weights = values.copy(), np.maximum(weights / weights.max(), 1e-12)
+    for row in np.flatnonzero((np.diff(values) < 0).any(axis=1)):
+        values[row] = optimize.isotonic_regression(values[row], weights=weights[row]).x
+    return values
+
+
+def _ceiling(fit: LocalFit, last: Floats) -> Floats:
+    """A failure's η is at most the one that fits all later ages, in any mixture.
+
+    A density's slope can break this where the data spread less than the family allows.
+    """
+    cells, pooled = fit.cells, fit.pooled
+    later = np.cumsum(cells.failures[:, ::-1], axis=1)[:, ::-1]
+    checks = np.unique((later[0] >= later[0, 0] * _LATER_SHARES[:, None]).sum(axis=1) - 1)
+    fits = [
+        matching(fit.family, cells.grid.edges[k:], cells.at_risk[:, k:], later[:, k], pooled[0])
+        for k in checks
+    ]
+    limits = np.maximum.accumulate([pooled, *fits, last])[1:]
+    return np.asarray(limits[np.searchsorted(checks, np.arange(SIZE + 1))].T)
 
 
 def _survivors(family: ExponentialFamily, x: Floats, matched: Floats, failed: Floats) -> Floats:
@@ -94,8 +94,9 @@ def _survivors(family: ExponentialFamily, x: Floats, matched: Floats, failed: Fl
     Both fall short of the mean by multiples of the survivors' variance. To second order, the first
     gap is ρ = h·h″/2h′² times the second, with derivatives in η.
     """
-    step = 0.01 * (-matched if family.link == "log" else np.exp(log_hazard(family, x, matched)))
-    below, at, above = log_hazard(family, x, matched + step * np.array([-1.0, 0.0, 1.0]))
+    eta = matched[0]
+    step = 0.01 * (-eta if family.link == "log" else np.exp(log_hazard(family, x, eta)))
+    below, at, above = log_hazard(family, x, eta + step * np.array([-1.0, 0.0, 1.0]))
     with np.errstate(all="ignore"):
         rho = np.nan_to_num(0.5 + 2 * (below - 2 * at + above) / (above - below) ** 2).clip(0, 0.5)
     near, far = family.to_link(family.from_natural(np.array([matched, failed])))

@@ -1,16 +1,18 @@
 """The product-limit method and its fitted rule."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import Floats, Ints, one_of_each
 from compound_survival.families import ExponentialFamily, Family
 from compound_survival.methods.base import Bounds, Method, Rule
-from compound_survival.methods.local.cells import Cells
-from compound_survival.methods.local.curves import Shaper
-from compound_survival.methods.local.smoothing import Smoother
+from compound_survival.methods.local import shrinkage
+from compound_survival.methods.local.curves import last_parameter, posterior_means
+from compound_survival.methods.local.fleet import FleetCurve, FleetHazards
+from compound_survival.product_limit import kaplan_meier
+from compound_survival.product_limit.local import Grid, LocalFit
 from compound_survival.sample import Sample
 
 
@@ -36,7 +38,7 @@ class ProductLimit(Method):
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> Rule:
         """Smooth the fleet, and read each unit's estimate off the fit without it."""
         assert isinstance(family, ExponentialFamily)
-        return ProductLimitRule(sample, family, bounds)
+        return ProductLimitRule.of(sample, kaplan_meier(sample).local_fit(family), bounds)
 
 
 def _check_rows(method: Method, sample: Sample) -> None:
@@ -47,66 +49,95 @@ def _check_rows(method: Method, sample: Sample) -> None:
         raise method.refuse('reads entry as Kaplan-Meier does, not as entry_type="window"')
 
 
+@dataclass(frozen=True, eq=False)
 class ProductLimitRule(Rule):
-    """Two curves against the statistic: the estimate of a censored unit, and of a failed one."""
+    """Two curves against the statistic: the estimate of a censored unit, and of a failed one.
+
+    Attributes
+    ----------
+    curves, spreads
+        Statuses × the grid's knots: θ on the link scale, and its standard deviation.
+    sample
+        The fitted rows.
+    """
 
     family: ExponentialFamily
+    bounds: Bounds
+    sample: Sample
+    fleet: FleetCurve
+    curves: Floats
+    spreads: Floats
+    facts: dict[str, float]
+    estimates: Floats
+    sd: Floats
 
-    def __init__(self, sample: Sample, family: ExponentialFamily, bounds: Bounds) -> None:
-        self.family, self._bounds = family, bounds
-        cells = Cells.of(sample, family)
-        smoother = Smoother(cells, family)
-        shaper = Shaper(cells, family, smoother)
-        self._edges, self._middles = cells.edges, cells.middles
-        self._cumulative_hazard = np.append(0.0, np.cumsum(smoother.full.hazard * cells.widths))
-        self._curves, self._last = shaper.curves(smoother.full), shaper.last
-        self._settings = {
-            "degrees of freedom": smoother.degrees_of_freedom,
-            "weight of the pooled fit": smoother.pooled_weight,
+    @classmethod
+    def of(cls, sample: Sample, fit: LocalFit, bounds: Bounds) -> Self:
+        """Make each replicate of the smoother a rule, and read each unit off the one without it."""
+        family, grid, pooled = fit.family, fit.cells.grid, fit.pooled[:, None, None]
+        last = last_parameter(fit)
+        means = posterior_means(fit, last)
+        share = shrinkage.trust(fit, means)
+        shrunk = share[:, None, None] * means + (1 - share[:, None, None]) * pooled
+        curves = grid.extended(family.to_link(family.from_natural(shrunk)))
+        # At the outer edges too, a failure is no better news than survival.
+        worse = np.maximum if family.larger_is_worse else np.minimum
+        curves[:, 1] = worse(curves[:, 0], curves[:, 1])
+        spreads = np.abs(family.from_natural(shrinkage.deviations(fit, means, share, shrunk)))
+        spreads = np.pad(spreads, [(0, 0), (1, 1)], "edge")
+        facts = {
+            "degrees of freedom": fit.degrees_of_freedom,
+            "weight of the pooled fit": float(1 - share[0] * (1 - fit.pooled_weight[0])),
         }
-        censored, failed = (
-            shaper.curves(smoother.without_own(status))[status] for status in (False, True)
-        )
-        self.estimates = self._read(sample, censored, failed)
+        columns = _read(family, bounds, grid, curves, spreads, sample, fit.cells.without)
+        entry = -np.inf if sample.entry is None else sample.entry[sample.weights > 0].min()
+        fleet = FleetCurve.of(fit, float(last[0]), float(entry))
+        return cls(family, bounds, sample, fleet, curves[0], spreads, facts, *columns.values())
 
     def predict(self, sample: Sample) -> Floats:
         """Estimates for new units. Outside the fitted ages they are those at the nearer end."""
+        return self.predict_columns(sample, 1.0)["estimate"]
+
+    def columns(self, alpha: float) -> dict[str, np.ndarray]:
+        """The estimates and their posterior standard deviations."""
+        return {"estimate": self.estimates, "sd": self.sd}
+
+    def predict_columns(self, sample: Sample, alpha: float) -> dict[str, np.ndarray]:
+        """The same columns for new units."""
         _check_rows(ProductLimit(), sample)
-        return self._read(sample, *self._curves)
+        return _read(
+            self.family, self.bounds, self.fleet.grid, self.curves, self.spreads, sample, 0
+        )
 
     def settings(self) -> dict[str, float]:
         """How flexible a fit the data chose."""
-        return dict(self._settings)
+        return dict(self.facts)
 
     def survival(self, times: Floats) -> Floats:
         """The smoothed curve. Past the data it is that of one unit with the fleet's last hazard."""
-        end = self._edges[-1]
-        with np.errstate(all="ignore"):
-            x = self.family.statistic(times)
-            hazard = np.interp(x, self._edges, self._cumulative_hazard)
-            tails = self.family.log_tail(np.append(end, x[x > end]), self._last)
-        # A tail too far out to compute is empty.
-        hazard[x > end] += np.nan_to_num(tails[0] - tails[1:], nan=np.inf, posinf=np.inf).clip(0)
-        return np.asarray(np.exp(-hazard))
+        return np.exp(-self.fleet.up_to(times)).ravel()
 
-    def _read(self, sample: Sample, censored: Floats, failed: Floats) -> Floats:
-        family, middles = self.family, self._middles
-        knots = np.concatenate([self._edges[:1], middles, self._edges[-1:]])
-        outer, inner = [0, -1], [1, -2]
-        reach = (knots[outer] - middles[outer]) / (middles[outer] - middles[inner])
+    def hazards(self, new_units: Sample | None = None) -> FleetHazards:
+        """The fleet's curve, for the running units or for new ones."""
+        return FleetHazards(self.fleet, self.sample if new_units is None else new_units)
 
-        def to_edges(eta: Floats) -> Floats:
-            link = family.to_link(family.from_natural(eta))
-            ends = link[outer] + reach * (link[outer] - link[inner])
-            return np.concatenate([ends[:1], link, ends[1:]])
 
-        # A failure is never better news than survival to the same age.
-        better = np.minimum if family.larger_is_worse else np.maximum
-        died = to_edges(np.minimum(failed, censored))
-        survived = better(to_edges(censored), died)
-        x, values = family.statistic(sample.time), np.empty(len(sample))
-        for rows, curve in ((~sample.failed, survived), (sample.failed, died)):
-            values[rows] = np.interp(x[rows], knots, curve)
-        estimates = np.empty(sample.n_units)
-        estimates[sample.unit_codes] = family.from_link(values)
-        return estimates if self._bounds is None else estimates.clip(*self._bounds)
+def _read(
+    family: ExponentialFamily,
+    bounds: Bounds,
+    grid: Grid,
+    curves: Floats,
+    spreads: Floats,
+    sample: Sample,
+    replicate: Ints | int,
+) -> dict[str, np.ndarray]:
+    """Each unit's columns, from the curves of a replicate."""
+    tables, x = [curves, np.broadcast_to(spreads, curves.shape)], family.statistic(sample.time)
+    link, sd = grid.read(tables, 2 * replicate + sample.failed, x)
+    estimates = family.from_link(link)
+    if bounds is not None:
+        estimates, sd = estimates.clip(*bounds), np.minimum(sd, (bounds[1] - bounds[0]) / 2)
+    if sample.unit is not None:
+        rows = one_of_each(sample.unit, sample.n_units)
+        estimates, sd = estimates[rows], sd[rows]
+    return {"estimate": estimates, "sd": sd}

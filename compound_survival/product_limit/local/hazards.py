@@ -2,10 +2,11 @@
 
 import numpy as np
 from scipy import optimize, special
-from scipy.optimize import elementwise
 
 from compound_survival.arrays import Floats, log
 from compound_survival.families import ExponentialFamily, HazardFamily
+
+_STEP = 1e-3  # Of the differences that stand for a derivative.
 
 
 def log_hazard(family: ExponentialFamily, x: Floats, eta: Floats) -> Floats:
@@ -30,20 +31,31 @@ def log_masses(family: ExponentialFamily, edges: Floats, eta: Floats) -> Floats:
 
 
 def matching(
-    family: ExponentialFamily, edges: Floats, at_risk: Floats, failures: float, guess: Floats
+    family: ExponentialFamily, edges: Floats, at_risk: Floats, failures: Floats, guess: Floats
 ) -> Floats:
-    """The η under which those at risk between the edges expect so many failures."""
+    """For each replicate, the η under which those at risk between the edges expect its failures.
+
+    The first is solved for, and the others, which differ by one unit, are a Newton step from it.
+    """
     start = family.to_link(family.from_natural(guess))
     # A step of 1 in these units changes the hazard about e-fold, whatever the unit of time.
     unit = 1.0 if family.link != "identity" else family.from_natural(1 / np.diff(edges[[0, -1]]))[0]
 
-    def natural(step: float) -> Floats:
+    def natural(step: Floats | float) -> Floats:
         return family.to_natural(family.from_link(start + unit * step))
 
-    def excess(step: float) -> float:
-        expected = special.logsumexp(log_increments(family, edges, natural(step)), b=at_risk)
-        return float(expected - np.log(failures))
+    def excess(step: float, some: slice) -> Floats:
+        logs = log_increments(family, edges, natural(step)) + log(at_risk[some])
+        return np.asarray(np.logaddexp.reduce(logs, axis=1) - np.log(failures[some]))
+
+    def first(step: float) -> float:
+        return float(excess(step, slice(1))[0])
 
     with np.errstate(all="ignore"):
-        found = elementwise.bracket_root(np.vectorize(excess), -1.0, 1.0, maxiter=60)
-        return natural(optimize.brentq(excess, *found.bracket)) if found.success else guess
+        reach = next((r for r in 2.0 ** np.arange(60) if first(-r) * first(r) <= 0), None)
+        if reach is None:
+            return np.full(len(failures), guess)
+        root = optimize.brentq(first, -reach, reach)
+        here, near = (excess(root + step, slice(None)) for step in (0, _STEP))
+        steps = _STEP * here / (here - near)
+    return natural(root + np.where(np.isfinite(steps), steps, 0))

@@ -1,4 +1,4 @@
-"""The local models that the rule averages over.
+"""The local models that the smoother averages over.
 
 A model is a known curve, its base, times exp(a + b·u + c·u²/2), where u is the distance from the
 target on some `Scale`. For a hazard family it describes the fleet's hazard h, and a failure's η is
@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import Bools, Floats
 from compound_survival.families import ExponentialFamily, HazardFamily
-from compound_survival.methods.local.cells import SIZE, Cells
-from compound_survival.methods.local.hazards import log_masses
+from compound_survival.product_limit.local.cells import SIZE, Cells, Grid
+from compound_survival.product_limit.local.hazards import log_masses
 
 _BANDWIDTHS = np.array([0.05, 0.1, 0.2, 0.4, 2.0])  # As fractions of the range of the cells.
 _STRETCHES = (1, 3, 9)  # Of the scale's width.
@@ -22,7 +22,6 @@ _STRETCHES = (1, 3, 9)  # Of the scale's width.
 _FIXED = 1e30
 _HAZARD_RIDGES = {(30.0, _FIXED): 0.6, (30.0, 100.0): 0.4, (0.1, 0.1): 1e-4}
 _DENSITY_RIDGES = {(10.0, _FIXED): 0.4, (10.0, 10.0): 0.6, (0.1, 0.1): 1e-3}
-_TYPICAL_SLOPE = 0.25  # The size of b under the stiff penalties.
 _POOLED_ODDS = 1 / 8
 
 
@@ -31,10 +30,12 @@ class Models(NamedTuple):
 
     Attributes
     ----------
-    log_kernel, features, ridge
-        As in `fit_locally`.
+    log_kernel, distance, ridge
+        As in `Regressions`.
     log_base
         The logarithm of the base's integral over each cell.
+    is_pooled
+        Whether the base is the pooled fit, and so moves when a unit is deleted.
     drift, gain
         The log derivative of h, or of f, is drift + gain·b.
     odds
@@ -42,9 +43,10 @@ class Models(NamedTuple):
     """
 
     log_kernel: Floats
-    features: Floats
+    distance: Floats
     ridge: Floats
     log_base: Floats
+    is_pooled: Bools
     drift: Floats
     gain: Floats
     odds: Floats
@@ -52,11 +54,12 @@ class Models(NamedTuple):
 
 def candidates(cells: Cells, family: ExponentialFamily, pooled: Floats) -> Models:
     """Every base, scale, bandwidth and penalty, after the pooled fit."""
+    grid, failures = cells.grid, cells.failures[0]
     distance = np.abs(np.arange(SIZE) - np.arange(SIZE)[:, None])
     # A window spans three cells with failures, or it would take rounded times for real peaks.
-    narrowest = np.sort(distance[:, cells.failures > 0])[:, :3].max(axis=1, keepdims=True)
-    bases = _bases(cells, family, pooled)
-    scales = [_features(cells, stretch) for stretch in _STRETCHES]
+    narrowest = np.sort(distance[:, failures > 0])[:, :3].max(axis=1, keepdims=True)
+    bases = _bases(grid, family, pooled)
+    scales = [_distances(grid, failures, stretch) for stretch in _STRETCHES]
     ridges = _HAZARD_RIDGES if isinstance(family, HazardFamily) else _DENSITY_RIDGES
     # A slope is far noisier than the level that the likelihood judges, so wide windows start ahead.
     odds = _BANDWIDTHS**2 / (_BANDWIDTHS**2).sum() / (len(bases) * len(scales))
@@ -64,38 +67,34 @@ def candidates(cells: Cells, family: ExponentialFamily, pooled: Floats) -> Model
     for bandwidth, share in zip(_BANDWIDTHS, odds, strict=True):
         log_kernel = -0.5 * (distance / np.maximum(SIZE * bandwidth, narrowest)) ** 2
         rows += [
-            (log_kernel, features, ridge, *base, gain, share * ridges[ridge])
-            for base, (features, gain), ridge in product(bases, scales, ridges)
+            (log_kernel, u, ridge, *base, gain, share * ridges[ridge])
+            for base, (u, gain), ridge in product(bases, scales, ridges)
         ]
-    models = Models(*map(np.array, zip(*rows, strict=True)))
-    # Over a short follow-up, a slight slope stands for a vast spread of η, and needs more evidence.
-    usual = -pooled if family.link == "log" else 1 / cells.spread
-    likely = _TYPICAL_SLOPE * np.average(models.gain[1:], axis=1, weights=cells.failures)
-    models.odds[1:] *= (usual / likely).clip(1e-100, 1) ** 2
-    return models
+    return Models(*map(np.array, zip(*rows, strict=True)))
 
 
-def _bases(cells: Cells, family: ExponentialFamily, pooled: Floats) -> list[tuple[Floats, Floats]]:
-    """Each base with its drift: the pooled fit, and a flatter curve for units that differ much."""
+def _bases(
+    grid: Grid, family: ExponentialFamily, pooled: Floats
+) -> list[tuple[Floats, bool, Floats]]:
+    """The pooled fit, and a flatter curve for units that differ much, in the terms of `Models`."""
     zeros = np.zeros(SIZE)
     if isinstance(family, HazardFamily):
-        return [(np.log(cells.widths), zeros)]
-    alike = log_masses(family, cells.edges, pooled), pooled + zeros
+        return [(np.log(grid.widths), False, zeros)]
+    alike = log_masses(family, grid.edges, pooled), True, pooled + zeros
     if family.link == "log":
-        slow = np.asarray(-1e-3 / np.ptp(cells.edges))
-        return [alike, (log_masses(family, cells.edges, slow), slow + zeros)]
-    step = cells.widths / 8
-    fall = family.log_carrier(cells.middles - step) - family.log_carrier(cells.middles + step)
-    return [alike, (np.log(cells.widths), fall / (2 * step))]
+        slow = np.asarray(-1e-3 / np.ptp(grid.edges))
+        return [alike, (log_masses(family, grid.edges, slow), False, slow + zeros)]
+    step = grid.widths / 8
+    fall = family.log_carrier(grid.middles - step) - family.log_carrier(grid.middles + step)
+    return [alike, (np.log(grid.widths), False, fall / (2 * step))]
 
 
-def _features(cells: Cells, stretch: float) -> tuple[Floats, Floats]:
-    """The terms u and u²/2 about each target, and du/dx there."""
-    scale = replace(cells.scale, width=cells.scale.width * stretch)
-    s, steps = scale(cells.middles), np.diff(scale(cells.edges))
+def _distances(grid: Grid, failures: Floats, stretch: float) -> tuple[Floats, Floats]:
+    """The u of each cell about each target, and du/dx there."""
+    scale = replace(grid.scale, width=grid.scale.width * stretch)
+    s, steps = scale(grid.middles), np.diff(scale(grid.edges))
     # Two more failures, spread evenly, keep a few close ones from passing for a narrow peak.
-    weights = cells.failures + 2 / SIZE
+    weights = failures + 2 / SIZE
     centre = np.average(s, weights=weights)
     deviation = np.sqrt(np.average((s - centre) ** 2 + steps**2, weights=weights))
-    u = (s - s[:, None]) / deviation
-    return np.stack([u, u**2 / 2], axis=1), steps / deviation / cells.widths
+    return (s - s[:, None]) / deviation, steps / deviation / grid.widths
