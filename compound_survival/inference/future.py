@@ -14,8 +14,8 @@ _COLUMNS = 40  # More than the processes have wholly past the data.
 _LONGEST_STRETCH = 20.0
 
 
-def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
-    """Scenarios × cells, from the common parameters and the two processes' amplitudes.
+def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> tuple[Floats, Floats]:
+    """Scenarios × cells, from the common parameters and amplitudes; and the shocks within them.
 
     The first scenario is the central one, and gets no noise.
     """
@@ -40,17 +40,18 @@ def log_increments(fit: Laplace, common: Floats, amplitudes: Floats) -> Floats:
     logs += first - logs[:, :1]
 
     shock = hyperpriors.CALENDAR_SHOCK * roughness**2 / (roughness**2 + hyperpriors.SHOCK_ONSET**2)
-    logs += (shock * _golden_scores(len(common) - 1))[:, None]
     # Doubt is no reason to expect more failures, so its log-normal factor has a mean of 1.
     ahead, length = np.maximum(model.curve.log_ages, 0.0), hyperpriors.BEND_LENGTH
-    variances = np.outer(roughness**2, ahead) + shock[:, None] ** 2
+    shocks = shock * _golden_scores(len(common) - 1) - np.append(0.0, shock[1:] ** 2 / 2)
+    logs += shocks[:, None]
+    variances = np.outer(roughness**2, ahead)
     variances += np.outer(2 * (bending * length) ** 2, ahead / length + np.expm1(-ahead / length))
     logs[1:] -= variances[1:] / 2
     # Far ahead, one scenario that keeps its power law would make the whole mean.
     past = slice(model.curve.n_seen, None)
     ceiling = np.quantile(logs[:, past], hyperpriors.HIGHEST_FUTURE, axis=0) + np.log(2)
     logs[:, past] = np.minimum(logs[:, past], ceiling)
-    return np.maximum(logs, -600.0)
+    return np.maximum(logs, -600.0), shocks
 
 
 def _golden_scores(count: int) -> Floats:

@@ -204,16 +204,18 @@ def scenarios_of(fit: Laplace, errors: Errors, places: Floats, *, plug_in: bool)
     place = np.append(0, 1 + index % (len(places) - 1))
     draw = np.append(0, 1 + (index + 6 * (index // draws)) % draws)
     values = np.vstack([0 * fit.mode, errors.values])
-    increments = None
+    increments = shocks = None
     if model.curve is not None and errors.amplitudes is not None:
         common = places[place, : model.n_common] + values[draw, : model.n_common]
         amplitudes = np.vstack(
             [np.median(errors.amplitudes, axis=0), errors.amplitudes[draw[1:] - 1]]
         )
-        increments = future.log_increments(fit, common, amplitudes)
+        increments, shocks = future.log_increments(fit, common, amplitudes)
     unseen = None
     if any(isinstance(block.by, int) for block in model.intercepts.values()):
         unseen = np.vstack([np.zeros(_UNSEEN_GROUPS), normal_scores(draws, _UNSEEN_GROUPS, seed=7)])
     spreads = {name: float(fit.prior.sd[model[name]][0]) for name in model.intercepts}
     plug_in = plug_in and model.curve is None and not model.random_effects
-    return Scenarios(model, places, values, place, draw, plug_in, increments, unseen, spreads)
+    return Scenarios(
+        model, places, values, place, draw, plug_in, increments, unseen, spreads, shocks
+    )

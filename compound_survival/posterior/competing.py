@@ -39,6 +39,11 @@ class Competing:
         """The same causes with other worths."""
         return replace(self, worths=tuple(map(float, worths)))
 
+    def without_shocks(self) -> Self:
+        """The same causes without the doubt about the next period's calendar."""
+        causes = (replace(own, scenarios=own.scenarios.without_shocks()) for own in self.causes)
+        return replace(self, causes=tuple(causes))
+
     def predictive(
         self,
         items: Items,

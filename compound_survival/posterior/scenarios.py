@@ -1,7 +1,8 @@
 """Values of all that units share, and the baseline hazards that follow from them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Scenarios:
         For a flexible hazard, scenarios × cells: the log of the fleet's hazard in each.
     unseen, spreads
         Standard normal draws for groups that the fit has not seen, and each level's spread.
+    shocks
+        The part of each scenario's `log_increments` that is doubt about the next period alone.
     """
 
     model: Model
@@ -42,9 +45,16 @@ class Scenarios:
     log_increments: Floats | None
     unseen: Floats | None
     spreads: dict[str, float]
+    shocks: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.place) - 1
+
+    def without_shocks(self) -> Self:
+        """The scenarios of the hazard as it has been, which is what a whole life is about."""
+        if self.shocks is None or self.log_increments is None:
+            return self
+        return replace(self, log_increments=self.log_increments - self.shocks[:, None], shocks=None)
 
     def effect_errors(self, rows: Rows, draws: Ints) -> Floats | float:
         """What some draws of the errors add to the rows' effects, as rows × draws."""

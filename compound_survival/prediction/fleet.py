@@ -6,6 +6,7 @@ import numpy as np
 
 from compound_survival.arrays import TINY, Floats, Ints, check_table_size, chunks, sum_by
 from compound_survival.posterior import Hazards
+from compound_survival.prediction import curves
 from compound_survival.sample import Items, Sample
 from compound_survival.sample.inspections import at_upper_bounds
 
@@ -30,7 +31,7 @@ def marginal_hazard(newcomer: Hazards, times: Floats) -> Floats:
 def risk_set_hazard(posterior: Hazards, sample: Sample, times: Floats, negative: bool) -> Floats:
     """The cumulative hazard that averages posterior hazards over each risk set.
 
-    Where no row is at risk, the nearest earlier risk set stands in, or else the first.
+    Where no row is at risk, all the rows stand in, each by its chance of lasting so long.
     """
     ages = at_upper_bounds(sample).time[sample.weights > 0]
     low, high = ages.min(), ages.max()
@@ -43,12 +44,11 @@ def risk_set_hazard(posterior: Hazards, sample: Sample, times: Floats, negative:
         return np.asarray(
             _expected_risk_sets(posterior, sample, mesh)[np.searchsorted(mesh, times)]
         )
-    rates, hazards = _exposure_by_age(posterior, sample, mesh, sample.weights)
-    counts = at_risk(sample, mesh, sample.weights)
-    seen = counts > 1e-9 * sample.weights[sample.weights > 0].min()
-    nearest = np.maximum.accumulate(np.where(seen, np.arange(len(seen)), seen.argmax()))
-    steps = (rates[:, nearest] * hazards).sum(axis=0) / counts[nearest]
-    return np.asarray(np.cumsum(steps)[np.searchsorted(mesh, times)])
+    items, one = sample.as_items(0 * sample.time), np.zeros(len(sample), dtype=np.intp)
+    predictive = posterior.predictive(items, "central", work=_WORK / len(mesh))
+    check_table_size(len(predictive.cohorts), 8 * len(mesh), "ask for fewer times at once")
+    hazard = curves.SetHazards.of_rows(predictive, sample, one, mesh).by_scenario[0, 0]
+    return np.asarray(hazard[np.searchsorted(mesh, times)])
 
 
 def _expected_risk_sets(posterior: Hazards, sample: Sample, mesh: Floats) -> Floats:
@@ -98,13 +98,14 @@ def _expected_risk_sets(posterior: Hazards, sample: Sample, mesh: Floats) -> Flo
 
 def expected_failures(posterior: Hazards, sample: Sample, mesh: Floats) -> Floats:
     """The failures that the fit expects among the rows at risk, up to each age from the last."""
-    rates, hazards = _exposure_by_age(posterior, sample, mesh, sample.row_weights)
-    return np.asarray((rates * hazards).sum(axis=0))
+    table, cohort, factor = row_hazards(posterior, sample, mesh)
+    rates = curves.at_risk(sample, mesh, sample.row_weights * factor, cohort)
+    return np.asarray((rates * np.diff(table, prepend=0.0)).sum(axis=0))
 
 
 def at_risk(sample: Sample, mesh: Floats, weights: Floats) -> Floats:
     """The average weight at risk, up to each age from the last."""
-    return np.asarray(_at_risk(sample, mesh, weights, np.zeros(len(sample), dtype=int), 1)[0])
+    return np.asarray(curves.at_risk(sample, mesh, weights, np.zeros(len(sample), dtype=int))[0])
 
 
 class RowHazards(NamedTuple):
@@ -131,24 +132,3 @@ def row_hazards(posterior: Hazards, sample: Sample, mesh: Floats) -> RowHazards:
         )
     factor = predictive.relative(np.full(count, np.median(sample.time)), aged=False)
     return RowHazards(hazards.reshape(count, -1), predictive.cohort, factor)
-
-
-def _exposure_by_age(
-    posterior: Hazards, sample: Sample, mesh: Floats, weights: Floats
-) -> tuple[Floats, Floats]:
-    """Two factors of the failures expected up to each age from the last, as cohorts × ages."""
-    table, cohort, factor = row_hazards(posterior, sample, mesh)
-    return _at_risk(sample, mesh, weights * factor, cohort, len(table)), np.diff(table, prepend=0.0)
-
-
-def _at_risk(sample: Sample, mesh: Floats, weights: Floats, group: Ints, count: int) -> Floats:
-    size, table = len(mesh), np.zeros((count, len(mesh)))
-    for ages, sign in ((sample.time, 1), (sample.entry, -1)):
-        if ages is not None:
-            place = np.interp(ages, mesh, np.arange(1.0, size + 1))
-            whole = place.astype(np.intp)
-            cell, cells = group * (size + 1) + whole, count * (size + 1)
-            ending = sum_by(cell, weights, cells).reshape(count, -1)
-            partly = sum_by(cell, weights * (place - whole), cells).reshape(count, -1)
-            table += sign * (np.cumsum(ending[:, :0:-1], axis=1)[:, ::-1] + partly[:, :-1])
-    return np.maximum(table, 0.0)
