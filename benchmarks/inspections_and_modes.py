@@ -4,6 +4,7 @@ Run ``python -m benchmarks.inspections_and_modes --help`` from the repository's 
 """
 
 import argparse
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -88,6 +89,7 @@ def main() -> None:
         rows[name] = (
             100 * pd.DataFrame([trial(rng, *design) for _ in range(arguments.samples)]).mean()
         )
+        print(name, rows[name].round().to_dict(), file=sys.stderr)
     table = pd.DataFrame(rows).T
     print("## Percent within the 95% intervals, and of 95% stocks that last\n")
     print(markdown(pd.concat([table, table.mean().to_frame("all").T]), "Design"))

@@ -17,7 +17,9 @@ from compound_survival.sample.modes import Imputed
 
 _EDGES = np.linspace(0, 1, 25) ** 2  # Of an interval. Early failures crowd at its start.
 _LEAST_SPREAD = 0.1  # Of the log ages at failure, which may all have one interval.
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)  # In the probability of the imputed age.
+_TERMS, _FEWEST, _MOST = 20_000, 4, 16  # In all, and the imputations of one row.
+_OFFSETS = 13
+"""Rows take their imputations at different quantiles, or a flexible curve would follow the beat."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +54,16 @@ def rows_of_mode(sample: Sample, mode: int, curves: ModeCurves | None = None) ->
     rows = replace(rows, time=np.where(other, middles, rows.time))
     ends, shares = upper[:, None], np.ones((len(upper), 1))
     if curves is not None and len(wide := np.flatnonzero(sample.lower < sample.upper)):
-        code, distinct = _distinct(sample, wide)
-        found = np.empty((2, len(distinct), len(_NODES) + 1))
-        for part in chunks(len(distinct), len(_NODES) * len(_EDGES)):
-            some = distinct[part]
+        code, count = _distinct(sample, wide)[0], int(np.clip(_TERMS / len(wide), _FEWEST, _MOST))
+        offsets = 8 * np.argsort(np.argsort(code, kind="stable")) % _OFFSETS
+        code, size = compact(code, offsets)
+        distinct, found = one_of_each(code, size), np.empty((2, size, count + 1))
+        for part in chunks(size, count * len(_EDGES)):
+            some, places = wide[distinct[part]], (offsets[distinct[part], None] + 0.5) / _OFFSETS
             across = curves.within(sample.lower[some], sample.upper[some])
-            found[:, part] = _ends(*across, sample.mode[some], mode)
+            found[:, part] = _ends(
+                *across, sample.mode[some], mode, (np.arange(count) + places) / count
+            )
         ends, shares = (
             table.repeat(found.shape[2], axis=1) for table in (ends, shares / found.shape[2])
         )
@@ -81,7 +87,9 @@ def _chances(hazards: Floats, causes: Ints) -> Floats:
     return np.asarray(np.exp(-total[:, :-1]) * special.exprel(-np.diff(total)) * np.diff(own))
 
 
-def _ends(ages: Floats, hazards: Floats, causes: Ints, mode: int) -> tuple[Floats, Floats]:
+def _ends(
+    ages: Floats, hazards: Floats, causes: Ints, mode: int, places: Floats
+) -> tuple[Floats, Floats]:
     """Rows × imputations: where the other modes stop the mode's exposure, and the shares."""
     own, others, mine = hazards[mode], hazards.sum(axis=0) - hazards[mode], causes == mode
     # After a failure of the mode's own, the others would have come later, perhaps past the bound.
@@ -91,16 +99,22 @@ def _ends(ages: Floats, hazards: Floats, causes: Ints, mode: int) -> tuple[Float
         axis=1
     )
     within = reached[:, -1:] / (reached[:, -1:] + mine[:, None] * later[:, -1:])
-    reached, levels = np.pad(reached / reached[:, -1:], [(0, 0), (1, 0)]), (1 + _NODES) / 2
-    at = np.arange(len(ages))[:, None], (reached[:, None, 1:] < levels[:, None]).sum(axis=-1)
+    reached = np.pad(reached / reached[:, -1:], [(0, 0), (1, 0)])
+    # Even places become levels that crowd at both ends, where the integrands are steep.
+    levels, weights = (
+        places - np.sin(2 * np.pi * places) / (2 * np.pi),
+        1 - np.cos(2 * np.pi * places),
+    )
+    at = np.arange(len(ages))[:, None], (reached[:, None, 1:] < levels[..., None]).sum(axis=-1)
     ends = ages[at] + (levels - reached[at]) / np.diff(reached)[at] * np.diff(ages)[at]
-    return np.hstack([ends, ages[:, -1:]]), np.hstack([within * _WEIGHTS / 2, 1 - within])
+    shares = np.hstack([within * weights / places.shape[1], 1 - within])
+    return np.hstack([ends, ages[:, -1:]]), shares
 
 
 def score_shift(before: Sample, after: Sample, mode: int, curves: ModeCurves) -> float:
     """About how many standard errors a new reading of a mode's rows moves its level or shape."""
-    if not (isinstance(before, Imputed) and isinstance(after, Imputed)):
-        return 0.0
+    assert isinstance(before, Imputed)
+    assert isinstance(after, Imputed)
     assert after.lower is not None
     rows, counts = np.flatnonzero(np.ptp(after.imputed, axis=1)), after.events * after.row_weights
     logs = np.log(after.time[counts > 0] + TINY)

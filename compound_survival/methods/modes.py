@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from compound_survival.arrays import Floats
-from compound_survival.families import Family, HazardFamily
+from compound_survival.families import Family
 from compound_survival.methods.base import Rule
 from compound_survival.methods.bayes import BayesRule, interval_columns
 from compound_survival.methods.imputation import ModeCurves, rows_of_mode
@@ -24,8 +23,10 @@ class ModesRule(Rule):
     ----------
     family
         The modes' family, without a shape, as each has its own.
-    shares, rates
-        Each mode's share of the failures, and its rate in the fleet as a whole.
+    shares
+        Each mode's share of the failures.
+    curves
+        By which failures' intervals are read, unless their middles will do.
     lost_likelihood
         What the sum of the modes' log-likelihoods leaves out, where failures lie within intervals.
     """
@@ -33,8 +34,8 @@ class ModesRule(Rule):
     family: Family
     rules: tuple[BayesRule, ...]
     shares: tuple[float, ...]
-    rates: tuple[float, ...]
-    lost_likelihood: float = 0.0
+    curves: ModeCurves | None
+    lost_likelihood: float
 
     @cached_property
     def posterior(self) -> Total:
@@ -51,17 +52,12 @@ class ModesRule(Rule):
         """The sum of the modes'."""
         return sum(rule.log_likelihood for rule in self.rules) + self.lost_likelihood
 
-    @property
-    def curves(self) -> ModeCurves:
-        """The modes' cumulative hazards in a typical unit."""
-        return ModeCurves([cast(HazardFamily, rule.family) for rule in self.rules], self.rates)
-
-    def split(self, sample: Sample) -> list[Sample]:
-        """Each mode's rows, with its failures' intervals read by the fitted hazards."""
-        return [rows_of_mode(sample, mode, self.curves) for mode in range(len(self.rules))]
-
     def _of_new_units(self, sample: Sample) -> list[Posterior]:
-        rows = [sample] * len(self.rules) if sample.mode is None else self.split(sample)
+        modes = range(len(self.rules))
+        rows = [
+            sample if sample.mode is None else rows_of_mode(sample, mode, self.curves)
+            for mode in modes
+        ]
         pairs = zip(self.rules, rows, strict=True)
         return [rule.of_new_units(rule.family.prepare(own)) for rule, own in pairs]
 

@@ -76,12 +76,13 @@ class Risks:
         """The risks of items that are lost when they fail, unless failures are `recurrent`."""
         unit, count = compact(items.unit)
         predictive = posterior.predictive(items, apart=unit, smooth=True)
-        ahead, chances = np.full(len(predictive.cohorts), horizon), predictive.chances
+        ahead, chances = predictive.cohorts.window(horizon), predictive.chances
+        own = items.window(horizon)
         table = predictive.hazards(ahead)
         if recurrent:
-            each = predictive.expect(table)[predictive.cohort] * predictive.relative(ahead)
+            each = predictive.expect(table)[predictive.cohort] * predictive.relative(ahead, own)
         else:
-            table, each = -np.expm1(-table), -np.expm1(-predictive.item_hazards(ahead))
+            table, each = -np.expm1(-table), -np.expm1(-predictive.item_hazards(ahead, own))
         sizes = sum_by(unit, items.count, count)
         weights = items.count * each / np.maximum(predictive.expect(table), TINY)[predictive.cohort]
         tally = sparse.csr_array(

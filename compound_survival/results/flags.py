@@ -14,8 +14,8 @@ from compound_survival.results.modes import with_modes
 from compound_survival.sample import Column
 
 MATERIAL_RISK = 1.2
-"""By default a rate is flagged for being this many times the fleet's. With enough data, half of all
-units are surely above the fleet by some trifle."""
+"""Without a threshold, a unit is listed only if its rate is put at so many times the fleet's. With
+enough data, half of all units are surely above the fleet by some trifle."""
 
 
 def flagged(
@@ -29,23 +29,25 @@ def flagged(
 ) -> pd.DataFrame:
     """The table of `Results.flag`."""
     fdr = read.probability(fdr, "fdr")
-    if estimate is None and relative_risk is None and (fit.has_rates or horizon is not None):
-        relative_risk = MATERIAL_RISK
+    usual = estimate is None and relative_risk is None
 
     def candidates(own: Fit) -> pd.DataFrame:
         weights = own.sample.unit_weights
         if horizon is None:
             read.needs_horizon(in_service)
-            above = own.bayes("flagging").posterior.uncertain.above(
-                read.threshold(own, estimate, relative_risk)
-            )
-            chances = above if own.rule.family.larger_is_worse else 1 - above
-            return own.estimates.assign(probability=chances, weight=weights)
-        found = _risks(own, horizon, in_service)
-        threshold = read.threshold(own, estimate, relative_risk, relative=True)
-        chances = found.above(threshold, relative=estimate is None)
-        table = own.estimates.iloc[found.units]
-        return table.assign(risk=found.expected, probability=chances, weight=weights[found.units])
+            posterior = own.bayes("flagging").posterior
+            above = posterior.uncertain.above(read.threshold(own, estimate, relative_risk))
+            table, chances = own.estimates, above if own.rule.family.larger_is_worse else 1 - above
+            ratios = np.asarray(table.get("relative_risk", np.inf))
+        else:
+            found = _risks(own, horizon, in_service)
+            threshold = read.threshold(own, estimate, relative_risk, relative=True)
+            chances = found.above(threshold, relative=estimate is None)
+            table = own.estimates.iloc[found.units].assign(risk=found.expected)
+            weights, ratios = weights[found.units], np.vecdot(found.chances, found.relative)
+        return table.assign(
+            probability=np.where(usual & (ratios < MATERIAL_RISK), 0.0, chances), weight=weights
+        )
 
     table = _by(fit, by, candidates)
     weights: Floats = table.pop("weight").to_numpy()
@@ -80,5 +82,7 @@ def _by(fit: Fit, by: Hashable, table: Callable[[Fit], pd.DataFrame]) -> pd.Data
 def _risks(fit: Fit, horizon: float, in_service: Column) -> flags.Risks:
     """The risk to each unit's items in service."""
     after, hazards = fit.sample.after_failure, fit.bayes("a ranking").hazards()
-    items = read.roster(fit, in_service, None, after).known
-    return flags.Risks.of(hazards, items, read.span(fit, horizon, "horizon"), after != "lost")
+    ahead = read.horizons(fit, horizon, None, None, "horizon").whole("horizon")
+    roster = read.limited(fit, read.roster(fit, in_service, None, after), None)
+    items = read.in_use(fit, roster, None, on_calendar=ahead.on_calendar, own=True).known
+    return flags.Risks.of(hazards, items, ahead.times[0], after != "lost")

@@ -9,15 +9,16 @@ import pandas as pd
 
 from compound_survival.arrays import TINY, Floats
 from compound_survival.errors import Refusal
-from compound_survival.families import HazardFamily
+from compound_survival.families import Flexible, HazardFamily, Weibull
 from compound_survival.methods.bayes import BayesMethod
 from compound_survival.methods.imputation import (
     ModeCurves,
     lost_likelihood,
     rows_of_mode,
-    score_shift,
 )
 from compound_survival.methods.modes import ModesRule
+from compound_survival.methods.parametric import Pooled
+from compound_survival.methods.pilot import pilot_curves
 from compound_survival.posterior import Competing
 from compound_survival.prediction import fleet
 from compound_survival.prediction.adequacy import Adequacy
@@ -25,7 +26,6 @@ from compound_survival.results.fit import Fit, as_used
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Items, Sample
 
-_ROUNDS, _SETTLED = 15, 0.03  # Refits end once they would move no mode by so many standard errors.
 _MESH = 300
 
 
@@ -40,18 +40,19 @@ def fit_sample(settings: Settings, data: Sample) -> Fit:
     age = family.adapted(sample, settings.reference_age).age
     each, family = replace(settings, reference_age=age), replace(family, reference_age=age)
     assert data.modes is not None
-    rows = [rows_of_mode(sample, mode) for mode in range(len(data.modes))]
-    for _ in range(_ROUNDS):
-        fits = tuple(
-            _fit_mode(each, own, label) for own, label in zip(rows, data.modes, strict=True)
-        )
-        shares = tuple(own.n_failures / sample.n_failures for own in rows)
-        rules = tuple(fit.single_rule for fit in fits)
-        rule = ModesRule(family, rules, shares, tuple(fit.pooled for fit in fits))
-        used = rows
-        if sample.lower is None or not _differ(used, rows := rule.split(sample), rule.curves):
-            break
-    rule = replace(rule, lost_likelihood=lost_likelihood(sample, used, rule.curves))
+    curves = pilot_curves(
+        sample,
+        family
+        if isinstance(method, Pooled) and not isinstance(family, Flexible)
+        else Weibull(reference_age=age),
+    )
+    rows = [rows_of_mode(sample, mode, curves) for mode in range(len(data.modes))]
+    fits = tuple(_fit_mode(each, own, label) for own, label in zip(rows, data.modes, strict=True))
+    rules, shares = zip(
+        *((f.single_rule, f.sample.n_failures / sample.n_failures) for f in fits), strict=True
+    )
+    typical = ModeCurves([rule.family for rule in rules], tuple(fit.pooled for fit in fits))
+    rule = ModesRule(family, rules, shares, curves, lost_likelihood(sample, rows, typical))
     return ModesFit(settings, data, sample, rule, fits)
 
 
@@ -83,12 +84,6 @@ def _fit_mode(settings: Settings, rows: Sample, label: object) -> Fit:
         return Fit.of(settings, rows)
     except Refusal as error:
         raise error.about(f"The mode {label!r} cannot be fitted.") from None
-
-
-def _differ(before: list[Sample], after: list[Sample], curves: ModeCurves) -> bool:
-    """Whether two readings of the intervals would give a mode noticeably different fits."""
-    pairs = enumerate(zip(before, after, strict=True))
-    return any(score_shift(old, new, mode, curves) > _SETTLED for mode, (old, new) in pairs)
 
 
 @dataclass(frozen=True, eq=False)

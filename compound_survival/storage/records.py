@@ -25,6 +25,7 @@ from compound_survival.methods.bayes import BayesRule
 from compound_survival.methods.fox import gamma, joint, robbins, shift, threshold, uniform
 from compound_survival.methods.fox.counts import Counts
 from compound_survival.methods.fox.tally import Comb, Tally
+from compound_survival.methods.imputation import ModeCurves
 from compound_survival.methods.kernel_ratio import method as kernel_ratio
 from compound_survival.methods.kernel_ratio.density import Density
 from compound_survival.methods.local.fleet import FleetCurve
@@ -141,6 +142,7 @@ RECORDS = {
     # The posterior
     "bayes rule": record(BayesRule),
     "modes rule": record(ModesRule),
+    "mode curves": record(ModeCurves),
     "population": record(Population),
     "posterior": record(Posterior),
     "marginals": record(Marginals),

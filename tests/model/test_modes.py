@@ -231,6 +231,16 @@ def test_modes_within_intervals_have_nearly_the_exact_maximum(visits):
     assert comparison.fits
 
 
+def test_imputed_ages_leave_no_ripple_in_a_flexible_curve():
+    rng, ages = np.random.default_rng(0), np.linspace(0.2, 2, 19)
+    lives = rng.exponential(2, (12_000, 2))
+    lower, upper = inspected(lives.min(axis=1), rng.uniform(0.1, 2.5, (12_000, 1)))
+    fit = CompoundFitter(method="pooled")
+    fit.fit_interval_censoring(lower, upper, mode=(1 + lives.argmin(axis=1)) * (upper < np.inf))
+    for own in fit.modes_.values():
+        assert_allclose(np.diff(own.cumulative_hazard_at_times(ages)), 0.05, 0.2)
+
+
 def test_the_test_of_fit_names_the_mode_that_fails_it():
     verdict = fitted(fleet(3000, modes=("random", "wear")), "exponential").compare_km().verdict
     assert verdict.startswith("Mode wear: The exponential family does not fit")

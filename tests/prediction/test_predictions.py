@@ -162,6 +162,13 @@ def test_flags_hold_their_false_discovery_rate():
     assert found > 0.45
 
 
+def test_by_default_a_unit_a_trifle_above_the_fleet_is_not_flagged():
+    counts = [95_000, 95_000, 95_000, 75_000, 107_000, 133_000]
+    fit = CompoundFitter().fit_counts(counts)
+    assert list(fit.flag().index) == list(fit.flag(horizon=1).index) == [5]
+    assert set(fit.flag(relative_risk=1).index) == {4, 5}
+
+
 def test_ranks_and_decisions_follow_the_posterior():
     fleet = simulate_counts(PRIOR, stats.lognorm(1.5), 25, seed=4)
     fit = CompoundFitter(method="gamma").fit_counts("events", "exposure", data=fleet)
