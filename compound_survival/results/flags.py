@@ -51,7 +51,11 @@ def flagged(
 
     table = _by(fit, by, candidates)
     weights: Floats = table.pop("weight").to_numpy()
-    return table.iloc[flags.discoveries(table["probability"].to_numpy(), weights, fdr)]
+    chances = table["probability"].to_numpy()
+    rows = flags.discoveries(chances, weights, fdr)
+    # One false alarm would break the rate of so short a list, so each unit must be sure alone.
+    short = usual and weights[rows].sum() * fdr < 1
+    return table.iloc[rows[chances[rows] >= 1 - fdr] if short else rows]
 
 
 def ranked(fit: Fit, horizon: float | None, in_service: Column, by: Hashable) -> pd.DataFrame:
