@@ -100,5 +100,5 @@ def mean_time_between(totals: Sample) -> float:
 def end_of_bulk(rows: Sample) -> float:
     """The oldest age, without the oldest thousandth of the rows if they span over half the ages."""
     low, bulk, oldest = weighted_quantile(rows.time, rows.weights, np.array([1e-12, 0.999, 1]))
-    low, last = min(low, 0.0), np.median(rows.time[rows.failed])
+    low, last = min(low, 0.0), np.median(rows.time[rows.failed]) if rows.failed.any() else bulk
     return float(bulk if oldest - low > 2 * (bulk - low) and bulk >= last else oldest)

@@ -148,6 +148,7 @@ class Summariser:
             if rows.time[rows.failed].min() < 0:
                 return None
             weights = at_risk(rows, ages, rows.weights, np.zeros(len(rows), dtype=np.intp))[0]
+            weights[np.append(ages[0], ages[:-1]) <= 0] = 0.0
         else:
             weights = np.exp(-ages / np.median(ages)) * (ages < 5 * np.median(ages))
         size = np.flatnonzero(weights)[-1] + 1

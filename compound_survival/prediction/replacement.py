@@ -21,6 +21,9 @@ _LEAST_SAVING = 1e-3  # Less is within the error of the integrals, and worth nob
 _DOUBT = 0.1
 """A saving that rests on ages past the data must hold in all but this share of the scenarios. A
 few in which the hazard soars out there would otherwise show one for any fleet."""
+_SPENT = 20.0
+"""Where each replacement is a new unit, the long run ends at the age by which most units have met
+this hazard. In an endless one, any rare unit that never fails would come, and end all cost."""
 _KEPT = 2.0
 """Repairs for ever have no finite cost rate under wear-out, so a replacement is set against keeping
 the machine so many times as long, or to the oldest age seen if that is more."""
@@ -84,8 +87,12 @@ class Replacement:
             if self.repaired:
                 hazards = chances[:, :, None] @ hazards
             elif self.new_units:
+                spent = chances[:, :, None] @ (hazards > _SPENT) > 0.5
                 hazards = curves.averaged(hazards, chances)[:, :, None]
             rates = self._rates(hazards, self._prices(run)[:, None])
+            if self.new_units and not self.repaired:
+                last = np.minimum((~spent).sum(axis=-1, keepdims=True), len(ages) - 1)
+                rates = np.take_along_axis(rates, np.minimum(np.arange(len(ages)), last), -1)
             rates = (rates if hazards.shape[2] == 1 else chances[:, :, None] @ rates)[:, :, 0]
             baseline = self._kept(rates, oldest[run]) if self.repaired else rates[..., -1:]
             mean = rates.mean(axis=0)

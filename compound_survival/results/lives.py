@@ -7,7 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats, Ints, check_table_size, compact, max_by, one_of_each
+from compound_survival.arrays import (
+    TINY,
+    Floats,
+    Ints,
+    check_table_size,
+    compact,
+    max_by,
+    one_of_each,
+)
 from compound_survival.errors import Refusal
 from compound_survival.posterior import Competing, Hazards
 from compound_survival.prediction import curves, fleet
@@ -61,15 +69,18 @@ def _summaries(
     def of_items(part: Part, oldest: Floats) -> Lives:
         check_table_size(len(part.items), 4 * (len(failed) + 3), "name fewer with $units")
         mean = part.posterior.predictive(part.items, "mean", work=WORK)
-        drawn = part.posterior.predictive(part.items, work=WORK, smooth=True)
+        drawn = _as_seen(part.posterior).predictive(part.items, work=WORK, smooth=True)
         return summariser(len(mean.cohorts)).of_items(mean, drawn, oldest)
 
     if level == "unit":
         return _each_unit(fit, units, of_items)
     sets, labels = _sets(fit, rows, level)
-    found, plug_in, mesh = _set_hazards(fit, rows, sets, labels is None, None)
-    if labels is None:
+    # Totals have no risk sets, and in groups no one prior either, so their rows stand for them.
+    whole = labels is None and (rows.has_ages or not rows.levels)
+    found, plug_in, mesh = _set_hazards(fit, rows, sets, whole, None)
+    if whole:
         mean = fit.cumulative_hazard(mesh.ages, first=True)[None]
+        found = _centred(fit, found, mean)
     else:
         some = found.by_scenario[:, :1] if plug_in else found.by_scenario[:, 1:]
         mean = curves.averaged(some, np.full(some.shape[1], 1 / some.shape[1]))
@@ -87,10 +98,11 @@ def _set_hazards(
     as_prior = whole and (not rows.has_ages or fleet.is_plain(fit.sample))
     if as_prior:
         zero = np.zeros(1, dtype=np.intp)
-        predictive = fit.newcomer.predictive(Items(zero, zero, np.zeros(1), np.ones(1)), work=WORK)
+        item = Items(zero, zero, np.zeros(1), np.ones(1))
+        predictive = _as_seen(fit.newcomer).predictive(item, work=WORK)
     else:
         items = rows.as_items(np.zeros(len(rows)))
-        predictive = fit.hazards("a life").predictive(items, work=WORK / 2)
+        predictive = _as_seen(fit.hazards("a life")).predictive(items, work=WORK / 2)
     negative = fit.rule.family.negative
     curves_wanted = max(int(sets.max()) + 1, predictive.chances.size // 2000)
     mesh = Mesh.of(rows, curves_wanted, negative) if ages is None else Mesh(ages, True)
@@ -99,16 +111,35 @@ def _set_hazards(
     return SetHazards.of_rows(predictive, rows, sets, mesh.ages), bool(predictive.weights[0]), mesh
 
 
+def _centred(fit: Fit, found: SetHazards, estimate: Floats) -> SetHazards:
+    """The fleet's scenarios about its estimate, which reads inspections' risk sets more exactly."""
+    if not fit.sample.inspected or fleet.is_plain(fit.sample):
+        return found
+    table = found.by_scenario
+    table = table * (estimate + TINY) / (table[:, :1] + TINY)
+    return replace(found, by_scenario=np.maximum.accumulate(table, axis=-1))
+
+
+def _as_seen(hazards: Hazards) -> Hazards:
+    return hazards.without_shocks() if isinstance(hazards, Competing) else hazards
+
+
 def hazard_curves(fit: Fit, ages: Floats, units: Any, first: bool) -> Curves:
     """The curves of `Results.hazard_curves`."""
     _require_lives(fit, "a curve with a band")
     if units is not None:
 
         def of_items(part: Part, _: Floats) -> Any:
-            drawn = part.posterior.predictive(part.items, work=WORK, smooth=True, exact=True)
+            drawn = _as_seen(part.posterior).predictive(
+                part.items, work=WORK, smooth=True, exact=True
+            )
             every = np.arange(len(part.items))
             draws = curves.drawn_hazards(drawn, every, ages, curves.draws_for(1))
-            return Curves(curves.mean_hazards(drawn, every, ages), draws)
+            if first:
+                return Curves(curves.mean_hazards(drawn, every, ages), draws)
+            weights = drawn.chances * drawn.weights[:, None, None]
+            table = curves.atom_hazards(drawn, every, ages)
+            return Curves(np.einsum("sck,scka->ca", weights, table), draws)
 
         return _each_unit(fit, units, of_items)[0]  # type: ignore[no-any-return]
     rows = _lifetimes(fit) if first else fit.sample
@@ -116,8 +147,9 @@ def hazard_curves(fit: Fit, ages: Floats, units: Any, first: bool) -> Curves:
     mesh = np.union1d(ages, Mesh.of(rows, 60, fit.rule.family.negative).ages)
     mesh = mesh[mesh <= ages.max()]
     found = _set_hazards(fit, rows, np.zeros(len(rows), dtype=np.intp), True, mesh)[0]
-    draws = found.draws(slice(1), curves.draws_for(1))[..., np.searchsorted(mesh, ages)]
-    return Curves(fit.cumulative_hazard(ages, first)[None], draws)
+    mean, asked = fit.cumulative_hazard(mesh, first)[None], np.searchsorted(mesh, ages)
+    draws = _centred(fit, found, mean).draws(slice(1), curves.draws_for(1))
+    return Curves(mean[..., asked], draws[..., asked])
 
 
 def replacement_age(
