@@ -49,7 +49,7 @@ def page(fit, tmp_path_factory):
 
 
 def test_the_page_needs_no_other_file(page):
-    assert len(page.links) == 5
+    assert len(page.links) == 8
     assert all(link.startswith("data:image/svg+xml;base64,") for link in page.links)
 
 
@@ -57,27 +57,18 @@ def test_labels_stay_text_in_the_page_and_its_pictures(page):
     assert "script" not in page.tags
     assert {*LABELS, "<b>Pumps</b>"} <= set(page.texts)
     pictures = [ElementTree.fromstring(base64.b64decode(src.split(",")[1])) for src in page.links]
-    assert {*LABELS[:4], "泵 &  co"} <= set(pictures[0].itertext())
+    assert {*LABELS[:4], "泵 &  co"} <= set(pictures[1].itertext())
 
 
-def test_units_are_ranked_with_their_rates_per_100_years(fit, page):
-    rates = fit.rank()["estimate"]
-    assert [text for text in page.texts if text in LABELS] == list(rates.index)
-    row = page.texts[page.texts.index(rates.index[0]) :][:6]
-    assert f"{rates.iloc[0] * 876_600:.3g}" in row
+def test_units_are_ranked_with_their_annual_failure_rates(fit, page):
+    rates, texts = fit.rank()["estimate"], page.texts[page.texts.index("Rank") :]
+    assert [text for text in texts if text in LABELS] == list(rates.index)
+    assert f"{rates.iloc[0] * 876_600:.3g}%" in texts[texts.index(rates.index[0]) :][:6]
 
 
 def test_the_default_forecast_is_for_a_year(fit, page):
     expected = fit.forecast(8766)["expected"].iloc[0]
     assert f"Expect {expected:.3g} failures in the next year" in "".join(page.texts)
-
-
-def test_the_summary_names_the_units_that_are_clearly_worse(fit, page):
-    (said,) = [text for text in page.texts if text.startswith("Clearly worse than")]
-    worse = fit.estimates_["lower"] > fit.pooled_
-    assert worse.any()
-    assert page.texts.count("yes") == worse.sum()
-    assert not any(label in said for label in worse.index[~worse])
 
 
 def test_counts_are_forecast_only_when_asked():

@@ -53,6 +53,6 @@ def draw_prior(ax: "Axes", prior: pd.DataFrame, pooled: float, family: Family) -
     if share >= _TAIL:
         ax.plot([], [], " ", label=f"Not shown: {share:.0%} never fail")
     ax.set(xlabel=style.parameter_name(family), ylabel="Share of units", ylim=(0, None))
-    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.yaxis.set_major_formatter(style.as_percent)
     style.legend_on_top(ax)
     return ax

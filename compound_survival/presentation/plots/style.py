@@ -10,6 +10,9 @@ import numpy as np
 
 from compound_survival import families
 from compound_survival.arrays import Floats, Ints
+from compound_survival.errors import Refusal
+from compound_survival.presentation.words import time_unit_of
+from compound_survival.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +20,9 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#666666"
 PALETTE = (BLUE, RED, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+
+MOST_BANDS = 3
+"""More bands than this hide each other, so the curves then go without."""
 
 _LABEL_LENGTH = 40
 _LOG_RATIO = 12
@@ -75,10 +81,42 @@ def parameter_name(family: families.Family) -> str:
     return "Failure rate" if is_failure_rate(family) else names.get(family.name, "Parameter")
 
 
-def legend(ax: "Axes", handles: Sequence[Any] | None = None, names: Sequence[str] = ()) -> None:
+def timed(name: str, unit: str | None) -> str:
+    """An axis's label, with the unit of time if that is known."""
+    return plain(f"{name} ({unit})" if unit else name, None)
+
+
+def age_axis(ax: "Axes", results: Results, start: float) -> None:
+    """Label a linear axis of age."""
+    ax.set(xlabel=timed("Age", time_unit_of(results)), xlim=(start, None))
+    plain_numbers(ax)
+
+
+def plain_numbers(ax: "Axes") -> None:
+    """Write the times on an axis in full, and few enough of them not to touch."""
+    ax.xaxis.set_major_formatter("{x:,.10g}")
+    ax.locator_params("x", nbins=int(np.clip(1.3 * ax.bbox.width / ax.figure.dpi, 3, 9)))
+
+
+def as_percent(share: float, _: object = None) -> str:
+    """A tick's label."""
+    return f"{100 * share:.6g}%"
+
+
+def few_units(results: Results, units: Any) -> Ints:
+    """The positions of as many fitted units as one plot has colours for."""
+    if len(positions := results.positions(units)) > len(PALETTE):
+        remedy = f"one plot can show up to {len(PALETTE)}"
+        raise Refusal(f"has {len(positions)} labels", remedy, "units")
+    return positions
+
+
+def legend(
+    ax: "Axes", handles: Sequence[Any] | None = None, names: Sequence[str] = (), place: Any = "best"
+) -> None:
     """Add a legend. Names are set afterwards, since matplotlib hides those that start with _."""
     entries = () if handles is None else (handles, [" "] * len(names))
-    box = ax.legend(*entries, **_LEGEND)
+    box = ax.legend(*entries, loc=place, **_LEGEND)
     for text, name in zip(box.get_texts(), names, strict=False):
         text.set_text(name)
 
@@ -89,7 +127,7 @@ def legend_on_top(ax: "Axes") -> None:
     bottom, top = scale.transform(np.array(ax.get_ylim()))
     room = min(_LEGEND_INCHES * ax.figure.dpi / ax.bbox.height, 0.3)
     ax.set_ylim(top=scale.inverted().transform(np.array([top + room * (top - bottom)]))[0])
-    ax.legend(loc="upper center", ncols=3, columnspacing=1, handlelength=1.4, **_LEGEND)
+    ax.legend(loc="upper center", ncols=4, columnspacing=1, handlelength=1.4, **_LEGEND)
 
 
 def spread(count: int, most: int) -> Ints:
@@ -132,7 +170,8 @@ def fit_axis(
         axis = ax.xaxis if side == "x" else ax.yaxis
         axis.set_minor_formatter("")
         if limits[1] < 300 * limits[0]:
-            axis.get_major_locator().set_params(subs=(1, 3))  # type: ignore[call-arg]
-        plain_numbers = limits[0] > 1e-4 and limits[1] < 1e6
-        axis.set_major_formatter("{x:,g}" if plain_numbers else "{x:.0e}")
+            marks = (1, 2, 5) if limits[1] < 30 * limits[0] else (1, 3)
+            axis.get_major_locator().set_params(subs=marks)  # type: ignore[call-arg]
+        short = limits[0] > 1e-4 and limits[1] < 1e6
+        axis.set_major_formatter("{x:,.10g}" if short else "{x:.0e}")
     return limits

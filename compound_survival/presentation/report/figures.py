@@ -1,5 +1,6 @@
 """Numbers as people write them."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,34 @@ def figure(value: float) -> str:
     if 99.95 <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value:.3g}"
+
+
+def rounded(value: float) -> str:
+    """An estimate to three significant digits, since more would claim too much."""
+    return "∞" if value == np.inf else figure(float(f"{value:.3g}"))
+
+
+def expected(count: float) -> str:
+    """A mean number of failures."""
+    return "under 0.01" if 0 < count < 0.005 else figure(round(count, 2 if count < 1 else 1))
+
+
+def percent(share: float) -> str:
+    """A share to two significant digits."""
+    if 0 < share < 5e-5:
+        return "under 0.01%"
+    return "-" if np.isnan(share) else f"{figure(float(f'{100 * share:.2g}'))}%"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """Some names in a sentence, and how many more there are."""
+    *others, last = [*names[:most], *([f"{len(names) - most:,} more"] * (len(names) > most))]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def capital(text: str) -> str:
+    """Text that starts a sentence or a heading."""
+    return text[:1].upper() + text[1:]
 
 
 def fact(value: Any) -> str:

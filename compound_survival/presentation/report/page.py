@@ -8,9 +8,11 @@ import jinja2
 
 from compound_survival.files import replacing
 from compound_survival.presentation.plots import style
+from compound_survival.presentation.report import summary
+from compound_survival.presentation.report.fleet import Fleet
 from compound_survival.presentation.report.outlook import Outlook, look_ahead
-from compound_survival.presentation.report.sections import Report
-from compound_survival.presentation.report.times import named_unit, read_span
+from compound_survival.presentation.report.times import is_span, read_span
+from compound_survival.presentation.words import named_unit, time_unit_of
 from compound_survival.results import Results
 
 
@@ -22,10 +24,10 @@ def to_html(
     *,
     title: str | None = None,
     time_unit: str | None = None,
-    horizon: float | str | None = None,
+    horizon: Any = None,
     **options: Any,
 ) -> str | None:
-    """Make a self-contained report: the ranking, the forecast and the evidence for them.
+    """Make a self-contained report: the failures to come, where from, and the evidence.
 
     Parameters
     ----------
@@ -34,19 +36,20 @@ def to_html(
     title
         By default, the fitter's label.
     time_unit
-        The unit of the times, such as ``"hours"`` or ``"cycles"``; by default the fit's.
-        With a unit of the calendar, rates are given per 100 years in service.
+        The unit of the times, such as ``"hours"`` or ``"cycles"``; by default the fit's, or what
+        the column's name states. With a unit of the calendar, rates are in percent a year.
     horizon
-        How far to forecast: a number, or a span such as ``"6 months"``. By default a year, or
-        about a quarter of the oldest age where the data span less or their unit is unknown.
+        How far to forecast: a number, a span such as ``"6 months"``, or with a calendar a date.
+        By default a year, by period if there is a calendar; or about a quarter of the oldest age
+        where the data span less or their unit is unknown.
         Counts have no default, and with a horizon they need ``exposure`` or ``items``.
     **options
-        Arguments of `forecast`, other than ``by`` and ``cumulative``.
+        Arguments of `forecast`, such as ``periods`` and ``cost``, but not ``by`` or ``cumulative``.
     """
-    time_unit = time_unit or results.settings.time_unit
-    unit = named_unit(time_unit) if time_unit else None
-    span = read_span(horizon, "horizon", unit) if isinstance(horizon, str) else horizon
-    span = None if span is None else results.read_span(span, "horizon")
+    unit = named_unit(time_unit) if time_unit else time_unit_of(results)
+    if isinstance(horizon, str) and (results.calendar is None or is_span(horizon)):
+        horizon = read_span(horizon, "horizon", unit)
+    span = None if horizon is None else results.read_span(horizon, "horizon")
     outlook = look_ahead(results, span, unit, options)
     page = render(results, title or results.settings.label or "Reliability report", unit, outlook)
     if path is None:
@@ -65,7 +68,8 @@ def render(
     notes: Sequence[str] = (),
 ) -> str:
     """The page. `notes` say how the data were read."""
-    report = Report(results, time_unit, outlook)
+    fleet = Fleet(results, time_unit, outlook)
+    points, sections = summary.contents(fleet, notes)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -74,5 +78,9 @@ def render(
         lstrip_blocks=True,
     )
     return environment.get_template("page.html").render(
-        title=title, tiles=report.tiles(), sections=report.sections(notes)
+        title=title,
+        description=summary.description(fleet),
+        tiles=summary.tiles(fleet),
+        points=points,
+        sections=sections,
     )
