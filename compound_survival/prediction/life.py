@@ -6,9 +6,8 @@ from scipy import stats
 from scipy.optimize import elementwise
 
 from compound_survival.arrays import TINY, Floats, Ints, check_table_size
-from compound_survival.posterior import Hazards, Predictive
+from compound_survival.posterior import Predictive
 from compound_survival.prediction.forecast import Part
-from compound_survival.sample import Items
 
 _WORK = 100_000  # A percentile takes a dozen passes, and a restricted mean up to 21.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(7)
@@ -18,18 +17,23 @@ def remaining_life(
     parts: list[Part], index: pd.Index, horizon: float | None, levels: Floats, scale: float
 ) -> pd.DataFrame:
     """A row for each item. `levels` are survival probabilities, and `scale` is a typical life."""
-    tables = [_remaining_life(p.posterior, p.items, horizon, levels, scale) for p in parts]
+    tables = [_remaining_life(part, horizon, levels, scale) for part in parts]
     life = tables[0] if len(tables) == 1 else pd.concat(tables).sort_index()
     if (life["count"] == 1).all():
         del life["count"]
     risk = -life["median"] if horizon is None else life["failure_probability"]
     life["rank"] = stats.rankdata(-risk.to_numpy(), "min").astype(np.int64)
+    if "seen" in life:  # No model stands behind a percentile past the ages seen.
+        seen, ends = life.pop("seen"), life.filter(regex="median|percentile")
+        life["beyond_data"] = (ends["median"] if horizon is None else horizon) > seen
+        life[ends.columns] = ends.mask(ends.gt(seen, axis=0))
     return life.set_axis(index[life.index])
 
 
 def _remaining_life(
-    posterior: Hazards, items: Items, horizon: float | None, levels: Floats, scale: float
+    part: Part, horizon: float | None, levels: Floats, scale: float
 ) -> pd.DataFrame:
+    posterior, items = part[:2]
     predictive = posterior.predictive(items, "mean", work=_WORK)
     table, median = {"age": items.age, "count": items.count}, _percentile(predictive, 0.5, scale)
     if horizon is not None:
@@ -37,6 +41,10 @@ def _remaining_life(
         finer = posterior.predictive(items, "mean") if predictive.thinned else predictive
         hazards = finer.item_hazards(np.full(len(finer.cohorts), horizon))
         table["failure_probability"] = -np.expm1(-hazards)
+        if predictive.is_marginal:
+            drawn = posterior.predictive(items)
+            lost = np.expm1(-drawn.hazards(np.full(len(drawn.cohorts), horizon)))
+            table["se"] = lost[1:, :, 0].std(axis=0)[drawn.cohort]
     table["median"] = _for_items(predictive, median)
     for level in levels:
         table[f"percentile_{level:g}"] = _for_items(
@@ -44,7 +52,10 @@ def _remaining_life(
         )
     if horizon is not None:
         table["restricted_mean"] = _restricted_mean(predictive, median, horizon)
-    table["never_fails"] = np.broadcast_to(predictive.never_fails, len(items)).copy()
+    if predictive.is_marginal:
+        table["seen"] = part.oldest - items.age
+    else:
+        table["never_fails"] = np.broadcast_to(predictive.never_fails, len(items)).copy()
     return pd.DataFrame(table, items.row, copy=False)
 
 

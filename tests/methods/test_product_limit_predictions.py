@@ -28,6 +28,22 @@ def large():
     return fit(fleet), fleet["duration"][~fleet["failed"]]
 
 
+def test_remaining_life_is_the_true_law_s_within_the_ages_seen(large):
+    fitter, ages = large
+    life = fitter.remaining_life(0.5, p=0.9)
+    assert life["beyond_data"].equals(ages + 0.5 > ages.max())
+    within = ages < 2
+    chance = 1 - LIVES.sf(ages + 0.5) / LIVES.sf(ages)
+    assert (np.abs(life["failure_probability"] - chance) < 3.5 * life["se"])[within].all()
+    assert life["se"][within].max() < 0.01
+    median = LIVES.isf(LIVES.sf(ages) / 2) - ages
+    assert_allclose(life["median"][ages < 1], median[ages < 1], rtol=0.06)
+    assert life["median"][ages + median > 3.2].isna().all()
+    assert life["percentile_0.9"][within].notna().all()
+    life = fitter.remaining_life()
+    assert life["beyond_data"].equals(life["median"].isna())
+
+
 @pytest.mark.parametrize("family", [families.Exponential(), families.LogNormal(1)], ids=str)
 @pytest.mark.parametrize("n", [200, 3000])
 def test_a_forecast_sums_the_fitted_curve(family, n):

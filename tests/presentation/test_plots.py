@@ -161,9 +161,9 @@ def test_a_method_without_a_posterior_plots_what_it_has(many):
     fit = CompoundFitter("exponential", "product-limit").fit("duration", "failed", data=many[:500])
     for plot in set(PLOTS) - {"plot_prior"}:
         assert getattr(fit, plot)(Figure().subplots()).lines
-    for refused in (fit.plot_prior, lambda: fit.plot_forecast(1)):
-        with pytest.raises(ValueError, match="auto"):
-            refused()
+    assert fit.plot_forecast(1, Figure().subplots()).lines
+    with pytest.raises(ValueError, match="auto"):
+        fit.plot_prior()
 
 
 @pytest.mark.parametrize(
