@@ -28,7 +28,7 @@ def trust(fleet: Fleet) -> Section:
     if not results.sample.has_ages:
         return Section()
     blocks, points = list[Block](), []
-    if results.has_posterior and fleet.outlook is not None:
+    if fleet.outlook is not None:
         try:
             _, found, said = (_on_calendar if results.calendar else _by_age)(fleet)
             blocks, points = list(found), list(said)

@@ -77,14 +77,12 @@ def _basis(fleet: Fleet) -> str:
         said.append(f"All are compared at equal age, by their average rate from new to {age}.")
         said.append(f"The whole fleet's is {fleet.scale.show(results.pooled_)}.")
     if results.has_posterior:
-        bar = (
-            f"{MATERIAL_RISK:g} times the fleet's rate"
-            if "relative_risk" in fleet.estimates
-            else "the fleet"
+        bar = f"by a factor of about {MATERIAL_RISK:g} or more, " * (
+            "relative_risk" in fleet.estimates
         )
         said.append(
-            f"Those called worse than the fleet are probably past {bar}, and no more than "
-            "one in ten of them should be a false alarm."
+            f"Those called worse than the fleet are so {bar}with no more than one in ten of them "
+            "likely to be a false alarm."
         )
     if fleet.diagnostics.coefficients is not None:
         said.append("Estimates are for average covariates.")
