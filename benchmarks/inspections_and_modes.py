@@ -18,6 +18,7 @@ HAZARDS: dict[str, Hazard] = {
     "wear-out": lambda t: 0.7 * t**2.5,
     "falling": lambda t: 0.35 * t**0.6,
     "bathtub": lambda t: 0.15 * t**0.5 + 0.6 * t**4,
+    "hump": lambda t: 0.1 * t + 0.35 * t**4 / (t**4 + 0.4**4),
 }
 MODES: dict[str, Hazard] = {
     "early": lambda t: 0.12 * t**0.6,
@@ -40,7 +41,9 @@ def lives(rng: np.random.Generator, risks: np.ndarray, hazards: list[Hazard]) ->
     return np.array([np.interp(x, h(AGES), AGES) for x, h in zip(reached, hazards, strict=True)])
 
 
-def trial(rng: np.random.Generator, visits: int, modes: dict[str, Hazard]) -> dict[str, float]:
+def trial(
+    rng: np.random.Generator, visits: int, modes: dict[str, Hazard], family: str | None
+) -> dict[str, float]:
     """Fit one fleet of staggered ages, and hold its answers against what then happens."""
     hazards, unit = list(modes.values()), np.arange(UNITS * ITEMS) % UNITS
     risks, end = rng.lognormal(0, SPREAD, (len(modes), UNITS)), rng.uniform(0.1, 1, len(unit))
@@ -51,11 +54,11 @@ def trial(rng: np.random.Generator, visits: int, modes: dict[str, Hazard]) -> di
     if visits:
         period = end / visits
         lower = np.where(failed, np.floor(life / period) * period, end)
-        fit = CompoundFitter().fit_interval_censoring(
+        fit = CompoundFitter(family).fit_interval_censoring(
             lower, np.where(failed, lower + period, np.inf), **options
         )
     else:
-        fit = CompoundFitter().fit(np.minimum(life, end), failed, **options)
+        fit = CompoundFitter(family).fit(np.minimum(life, end), failed, **options)
 
     def share(table: pd.DataFrame, truth: np.ndarray | float) -> float:
         return float(np.mean((table["lower"] <= truth) & (truth <= table["upper"])))
@@ -83,11 +86,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=100, help="fleets of each design")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--family", help="in place of the default")
+    parser.add_argument("--designs", nargs="+", default=[""], help="parts of their names")
     arguments, rows = parser.parse_args(), {}
     for number, (name, design) in enumerate(DESIGNS.items()):
+        if not any(part in name for part in arguments.designs):
+            continue
         rng = np.random.default_rng([arguments.seed, number])
         rows[name] = (
-            100 * pd.DataFrame([trial(rng, *design) for _ in range(arguments.samples)]).mean()
+            100
+            * pd.DataFrame(
+                [trial(rng, *design, arguments.family) for _ in range(arguments.samples)]
+            ).mean()
         )
         print(name, rows[name].round().to_dict(), file=sys.stderr)
     table = pd.DataFrame(rows).T

@@ -19,6 +19,11 @@ class Information(NamedTuple):
     cross: Floats
     random: sparse.csc_array | None = None
 
+    def less(self, other: "Information") -> "Information":
+        """The difference of two."""
+        random = None if self.random is None else self.random - other.random
+        return Information(self.common - other.common, self.cross - other.cross, random)
+
 
 class Gaussian:
     """The normal whose precision is some information plus a diagonal.

@@ -175,6 +175,16 @@ class Predictor:
             random += mixed + mixed.T - intercepts @ (self._intercepts * rows[:, None])
         return Information(coding.T @ full @ coding, np.hstack(cross) @ coding, random.tocsc())
 
+    def between_cells(self, matrix: sparse.csr_array, basis: Floats) -> Information:
+        """The same from second derivatives in pairs of (curve, cell), which leave θ alone."""
+        each_cell = summing(np.arange(matrix.shape[0]) % self._cells, self._cells)
+        by_cell = matrix @ each_cell.T
+        common = basis.T @ (each_cell @ by_cell) @ basis
+        if not self.model.random_effects:
+            return Information(common, np.zeros((0, self.model.n_common)))
+        random = self._departures.T @ matrix @ self._departures
+        return Information(common, self._departures.T @ by_cell @ basis, random.tocsc())
+
 
 def _indicators(codes: Ints, count: int) -> sparse.csr_array:
     """Rows × codes, with an empty row where the code is out of range."""

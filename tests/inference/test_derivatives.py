@@ -120,9 +120,6 @@ def test_the_information_is_the_slope_of_the_gradient(rows, form, case):
     scale = np.sqrt(np.abs(np.diag(wanted)) + 1)
     # In the general likelihood, the effects' curvature is taken at each unit's posterior mean.
     error = {"lognormal": 0.07, "gamma": 0.15}.get(form, 0.01)
-    if likelihood.model.curve is not None and "rounding" in CASES[case]:
-        # Not knowing a failure's cell costs information on the fleet's curve, but not on others.
-        error = 0.12 if likelihood.model.random_effects else error
     assert_allclose((found - wanted) / np.outer(scale, scale), 0, atol=error)
 
 
@@ -137,7 +134,7 @@ def test_a_flexible_hazard_that_does_not_wander_is_the_weibull(rows, case):
     assert piecewise.value(same) == pytest.approx(named.value(x), abs=1e-6)
 
 
-@pytest.mark.parametrize(("form", "error"), [("weibull", 0.05), ("lognormal", 0.02)])
+@pytest.mark.parametrize(("form", "error"), [("weibull", 0.002), ("lognormal", 0.02)])
 def test_the_value_of_intervals_is_the_integral_over_theta(rows, form, error):
     likelihood, x = likelihood_and_point(rows, form, ROUNDED)
     (family,), level = likelihood.model.families(x), x[likelihood.model.index("level")]

@@ -12,6 +12,7 @@ from scipy import special
 from compound_survival.arrays import TINY, Bools, Floats, Ints, chunks, sum_by
 from compound_survival.inference import tuning
 from compound_survival.inference.classes import Classes, Peaks
+from compound_survival.inference.gaussian import Information
 from compound_survival.inference.likelihood.base import Expansion, Likelihood, Path
 from compound_survival.inference.likelihood.curves import HazardCurves, IntervalCurves, best_levels
 from compound_survival.inference.likelihood.intervals import Intervals, Tangent
@@ -30,12 +31,15 @@ class Baseline(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    """Tables of records × cells, and the cells' derivatives in the common parameters."""
+    """Tables of records × cells, and the cells' derivatives in the common parameters.
+
+    `lost` is the information that goes with not knowing the cell of a failure.
+    """
 
     gradient: Floats
     information: Floats
     basis: Floats
-    correction: Floats | float = 0.0
+    lost: Information | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,10 +195,10 @@ class HazardLikelihood(Likelihood):
     def expand(self, x: Floats) -> Expansion:
         """The same, with its derivatives."""
         state, predictor, (mean, variance) = self._evaluate(x), self.predictor, self._prior(x)
-        value, slope, (gradient, table, basis, correction) = self._first_order(x)
+        value, slope, (gradient, table, basis, lost) = self._first_order(x)
         stiffness = state.rate * (variance * state.near.exposure + 1 / mean)
         information = predictor.information(table, basis, variance / stiffness)
-        information.common[:] += correction
+        information = information if lost is None else information.less(lost)
         at, size = self.model.index("spread"), self.model.n_common
         if spread := x[at]:
             step = 1e-4 * (variance + 1e-3)

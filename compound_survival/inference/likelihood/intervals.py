@@ -11,6 +11,7 @@ from compound_survival.arrays import TINY, Floats, Ints, chunks, max_by, sum_by,
 _NODES = np.linspace(-4.0, 2.4, 24)  # Their sinh is log θ from its mode, in standard deviations.
 _NEGLIGIBLE, _LEAST_VARIANCE = 1e-4, 0.3
 """A unit needs no quadrature if that would add less to its log-likelihood, at such a variance."""
+_FEW_FAILURES = 3  # With more, what it adds depends less and less on the parameters.
 _RISES = np.geomspace(1e-2, 300, 400)
 
 
@@ -105,7 +106,7 @@ class Intervals:
         """The rest of the integral over θ, by quadrature, for the units in which it matters."""
         curvature = self._total(1 - (at.slopes + at.bends) / self.counts)
         gains = curvature / (2 * (1 / max(variance, _LEAST_VARIANCE) + self.events))
-        chosen = gains > _NEGLIGIBLE
+        chosen = gains > _NEGLIGIBLE * np.maximum(self.events / _FEW_FAILURES, 1.0)
         units, sets = np.flatnonzero(chosen), np.flatnonzero(chosen[self.owner])
         sets = sets[np.argsort(self.owner[sets], kind="stable")]
         value, slope, rate, slopes = *np.empty((3, len(units))), np.empty(len(sets))

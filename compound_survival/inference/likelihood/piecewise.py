@@ -94,11 +94,14 @@ class PiecewiseLikelihood(HazardLikelihood):
             np.add.at(table, places, bends[self._set] * shares)
         if len(shares) == len(totals):
             return Derivatives(gradient, table, basis)
-        # What is not known of a failure's cell is information lost on the fleet's curve.
         weights = (slopes + bends) * self.predictor.records.spread(self.weights)[self.record]
-        split = sparse.csr_array((shares, self._cell, self._starts), (len(totals), self._cells))
-        lost = np.diag(weights @ split) - (split.T @ (split * weights[:, None])).toarray()
-        return Derivatives(gradient, table, basis, -basis.T @ lost @ basis)
+        columns, size = self._cell_curve * self._cells + self._cell, len(increments) * self._cells
+        split, weighted = (
+            sparse.csr_array((values, columns, self._starts), (len(totals), size))
+            for values in (shares, shares * weights[self._set])
+        )
+        lost = sparse.diags_array(weights @ split) - split.T @ weighted
+        return Derivatives(gradient, table, basis, self.predictor.between_cells(lost, basis))
 
     def _basis(self, x: Floats) -> Floats:
         """The derivatives of the fleet's log increments, which are linear but for their scaling."""
