@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compound_survival.arrays import TINY, Floats, Ints, check_table_size, chunks, sum_by
+from compound_survival.arrays import TINY, Floats, Ints, check_table_size, chunks, max_by, sum_by
 from compound_survival.posterior import Hazards
 from compound_survival.prediction import curves
 from compound_survival.sample import Items, Sample
 from compound_survival.sample.inspections import at_upper_bounds
 
 _MESH = 200
+_STAND_IN = 1e-9  # The weight of all the rows at ages at which none is watched.
+_SURVIVORS = 10
 _WORK = 400_000  # Cohorts × atoms × ages, or scenarios × atoms × ages.
 
 
@@ -20,10 +22,10 @@ def is_plain(sample: Sample) -> bool:
     return sample.one_lifetime_each and sample.design is None and not (windows or sample.levels)
 
 
-def marginal_hazard(newcomer: Hazards, times: Floats) -> Floats:
+def marginal_hazard(newcomer: Hazards, sample: Sample, times: Floats) -> Floats:
     """−log of the survival of a unit drawn from the prior, at the average effects."""
-    zero = np.zeros(1, dtype=np.intp)
-    item = Items(zero, zero, np.zeros(1), np.ones(1))
+    zero, unseen = np.zeros(1, dtype=np.intp), np.array([list(map(len, sample.levels))])
+    item = Items(zero, zero, np.zeros(1), np.ones(1), groups=unseen if sample.levels else None)
     predictive = newcomer.predictive(item, "mean", scenarios=64)
     return predictive.survival(times, zero.repeat(len(times)), aged=False).hazard
 
@@ -56,44 +58,41 @@ def _expected_risk_sets(posterior: Hazards, sample: Sample, mesh: Floats) -> Flo
 
     The hazard is of the causes by their worth.
     """
-    rows = sample.take(~sample.continuing)
-    predictive = posterior.predictive(
-        rows.as_items(0 * rows.time), "central", work=_WORK / len(mesh)
-    )
-    count, entries = (
-        len(predictive.cohorts),
-        0 if rows.entry is None else np.searchsorted(mesh, rows.entry),
-    )
-    joining = sum_by(entries * count + predictive.cohort, rows.weights, (len(mesh) + 1) * count)
-    at_risk, steps, before = (
-        np.zeros(predictive.chances.shape),
-        np.zeros(len(mesh)),
-        [np.zeros(1)] * 2,
-    )
-    # Before anyone has entered, all the rows stand in.
-    entering = joining.reshape(-1, count)[:-1] + 1e-9 * np.outer(
-        np.arange(len(mesh)) == 0, predictive.cohorts.count
-    )
+    rows, size = sample.take(~sample.continuing), len(mesh)
+    predictive = posterior.predictive(rows.as_items(0 * rows.time), "central", work=_WORK / size)
+    count = len(predictive.cohorts)
+
+    def passing(ages: Floats) -> Floats:
+        """Ages × cohorts: the weight of the rows whose own age comes just before each."""
+        cells = np.searchsorted(mesh, ages) * count + predictive.cohort
+        return sum_by(cells, rows.weights, (size + 1) * count).reshape(-1, count)[:-1]
+
+    entering = passing(np.full(len(rows), -np.inf) if rows.entry is None else rows.entry)
+    entering[0] += _STAND_IN * predictive.cohorts.count
+    leaving = passing(_ends_of_watch(sample)[~sample.continuing]).cumsum(axis=0)
+    watched = np.maximum(1 - leaving / (entering.cumsum(axis=0) + TINY), _STAND_IN)
+    lasting = predictive.chances * entering[0, :, None]
+    steps, before = np.zeros(size), [np.zeros(1)] * 2
     for place, age in enumerate(mesh):
         now = predictive.worth_hazards(np.full(count, age), aged=False)[:2]
         rise, counted = (np.maximum(new - old, 0.0) for new, old in zip(now, before, strict=True))
-        shares = (
-            at_risk / at_risk.sum()
-            if place
-            else predictive.chances * (entering[0] / entering[0].sum())[:, None]
-        )
-        lost, before = shares * -np.expm1(-rise), now
-        if (failing := lost.sum()) > 0:
-            lasting = max(np.vdot(shares, np.exp(-rise)), TINY)
-            steps[place] = (
-                np.log1p(failing / lasting) * np.vdot(lost, counted / (rise + TINY)) / failing
-            )
-        at_risk = (
-            at_risk * np.exp(-np.minimum(rise, 30.0))
-            + predictive.chances * entering[place, :, None]
-            + TINY
-        )
+        at_risk, before = lasting * watched[max(place - 1, 0), :, None] + TINY, now
+        lost, kept = at_risk * -np.expm1(-rise), np.exp(-np.minimum(rise, 30.0))
+        share = np.vdot(lost, counted / (rise + TINY)) / (lost.sum() + TINY)
+        steps[place] = share * np.log1p(lost.sum() / np.vdot(at_risk, kept))
+        lasting = lasting * kept + predictive.chances * entering[place, :, None] * (place > 0)
     return np.cumsum(steps)
+
+
+def _ends_of_watch(sample: Sample) -> Floats:
+    """The age to which each row was to be watched, where its own fate does not hide that."""
+    if (ends := sample.ends()) is not None:
+        return np.maximum(ends, at_upper_bounds(sample).time)
+    # A unit's oldest survivor shows how far it got, if it has many.
+    running = sample.by_unit(1 - sample.events)
+    oldest = max_by(sample.unit_codes, at_upper_bounds(sample).time, sample.n_units)
+    known = (running >= _SURVIVORS) & (sample.unit is not None)
+    return np.where(known, oldest, np.inf)[sample.unit_codes]
 
 
 def expected_failures(posterior: Hazards, sample: Sample, mesh: Floats) -> Floats:

@@ -13,6 +13,7 @@ from compound_survival.arrays import Floats, log, max_by
 from compound_survival.errors import Refusal
 from compound_survival.families import Bivariate, Exponential, Family, HazardFamily
 from compound_survival.methods import Auto, Method, Rule
+from compound_survival.methods.auto import CURVES_DIFFER
 from compound_survival.methods.bayes import BayesRule, own_and_pooled
 from compound_survival.methods.modes import ModesRule
 from compound_survival.model.curve import end_of_record
@@ -27,6 +28,8 @@ from compound_survival.sample import Items, Roster, Sample
 from compound_survival.sample.modes import Imputed
 from compound_survival.sample.roster import newborn
 from compound_survival.sample.rounding import read_rounding
+
+_LIKELY = 0.75  # Units that probably age alike can borrow each other's record.
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +158,9 @@ class Fit:
     def oldest(self, items: Items, *, fitted: bool = True) -> Floats | float:
         """The oldest age seen on each item's curve: its unit's, its stratum's or the fleet's."""
         sample, rule = self.sample, self.rule
-        own = rule.population.own_curves if isinstance(rule, BayesRule) else None
+        own = None
+        if isinstance(rule, BayesRule) and float(rule.facts.get(CURVES_DIFFER, 0)) > _LIKELY:
+            own = rule.population.own_curves
         if not sample.has_ages:
             return np.inf
         oldest: Floats | float = self._end_of_record
@@ -242,7 +247,7 @@ class Fit:
     def hazard_among(self, rows: Sample | None, times: Floats) -> Floats:
         """The posterior's cumulative hazard among some of the rows, or by default all."""
         if not self.sample.has_ages or fleet.is_plain(self.sample):
-            return fleet.marginal_hazard(self.newcomer, times)
+            return fleet.marginal_hazard(self.newcomer, self.sample, times)
         rows, negative = self.sample if rows is None else rows, self.rule.family.negative
         return fleet.risk_set_hazard(self.hazards("a fleet's curve"), rows, times, negative)
 

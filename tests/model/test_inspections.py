@@ -95,6 +95,14 @@ def test_one_inspection_each_gives_the_true_fleet_curve(options):
     assert_allclose(fitted(rows, **options).survival_function_at_times(ages), wanted, atol=0.02)
 
 
+def test_a_young_bad_lot_does_not_count_at_ages_that_it_has_not_reached():
+    rng, lot = np.random.default_rng(0), np.arange(9000) % 3
+    life = rng.exponential(np.where(lot, 10, 1))
+    lower, upper = inspected(life, np.outer(np.where(lot, 1, 0.25), [1, 2, 3, 4]))
+    fit = CompoundFitter("exponential").fit_interval_censoring(lower, upper, unit=lot)
+    assert np.ptp(fit.cumulative_hazard_at_times([2, 4])) == pytest.approx(0.2, 0.1)
+
+
 def test_the_test_of_fit_sees_a_wrong_family_and_not_a_right_one():
     bathtub = fleet(3000, variance=0.01, hazard=lambda e: np.minimum(20 * e**3, 2 + e / 10))
     assert fitted(bathtub, "weibull", "pooled", formula="load").compare_km().fits is False

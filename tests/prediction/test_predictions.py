@@ -144,6 +144,11 @@ def test_totals_need_a_future_exposure():
     assert expected == pytest.approx(fit.estimates_["estimate"] @ [0, 1, 2])
 
 
+def test_totals_with_groups_have_a_fleet_curve():
+    fit = CompoundFitter().fit_counts([9, 11, 10, 10], [100] * 4, groups=list("aabb"))
+    assert fit.survival_function_at_times(5).item() == pytest.approx(np.exp(-0.5), 0.1)
+
+
 def test_an_empty_fleet_is_refused_and_not_forecast_as_zero():
     fit = CompoundFitter().fit([1, 2, 3, 4.0])
     for call in (fit.forecast, fit.remaining_life):
