@@ -1,28 +1,30 @@
-"""Forecast warranty claims, and check the method on the past.
+"""From a warranty chart to a bad month, next year's claims and their cost.
 
-The data are `defective_sample` of the reliability package: 13,645 items of staggered ages, of
-which a defective minority fail early. The warranty, which ends at age 365, is made up.
+The chart is simulated: 18 monthly shipments, of which one fails three times as often as the rest.
 """
 
+import numpy as np
 import pandas as pd
-from reliability.Datasets import defective_sample
 
 from compound_survival import CompoundFitter
 
-source = defective_sample()
-items = pd.DataFrame({"age": [*source.failures, *source.right_censored]})
-items["failed"] = items.index < len(source.failures)
+rng = np.random.default_rng(0)
+months = pd.period_range("2023-07", periods=18, freq="M")
+shipped = pd.Series(rng.integers(4000, 6000, 18), months)
 
-fleet = CompoundFitter().fit("age", "failed", data=items)
-quarters = [91, 182, 273, 365]
+lot = np.arange(18).repeat(shipped)
+lives = 150 * (rng.exponential(size=len(lot)) / np.where(months[lot] == "2024-08", 3, 1)) ** 0.8
+returned = np.floor(lot + rng.random(len(lot)) + lives).astype(int)
+claimed = (lives < 12) & (returned < 18)
+chart = pd.crosstab(months[lot[claimed]], months[returned[claimed]], rownames=["shipped"])
 
-print("Claims in each quarter from the items already sold:")
-print(fleet.forecast(quarters, max_age=365, cumulative=False))
+warranty = CompoundFitter().fit_warranty(chart, shipped, max_age=12)
 
-print("\nClaims from 10,000 new items, where a failed item is replaced:")
-launch = pd.DataFrame({"age": [0], "count": [10_000]})
-print(fleet.forecast(quarters, items=launch, max_age=365, after_failure="replaced"))
+print("Shipments that are worse than the rest:")
+print(warranty.flag())
 
-# The hazard goes on falling past age 200, so a forecast from there runs high.
-print("\nHad the data ended at age 200, the forecast and the outcome would have been:")
-print(fleet.backtest([50, 100], cut_age=200))
+print("\nClaims and their cost, with 15,000 more items shipped in each quarter:")
+print(warranty.forecast(periods=4, freq="Q", shipments=15_000, cost=80).round())
+
+print("\nHad the chart ended three months sooner, the forecast and the outcome would have been:")
+print(warranty.backtest(periods=3))

@@ -1,33 +1,50 @@
-"""Run `fit`: read the file, fit it, write the results and give the text to print."""
+"""Run `fit` or `forecast`: read the files, answer, write the results and give the text to print."""
 
+import tempfile
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 import pandas as pd
 
-from compound_survival import families
-from compound_survival.cli.arguments import Arguments, read_arguments
+from compound_survival import families, storage
+from compound_survival.cli.arguments import Arguments, given_values, read_arguments, value_columns
 from compound_survival.cli.console import WIDTH
-from compound_survival.cli.options import Kind, Options
+from compound_survival.cli.forecasts import Request
+from compound_survival.cli.options import Options
+from compound_survival.cli.tables import read_chart, read_items
 from compound_survival.cli.writing import table_bytes, write_files
 from compound_survival.errors import Refusal
 from compound_survival.fitter import CompoundFitter
-from compound_survival.presentation.report import Outlook, look_ahead, render
+from compound_survival.presentation.report import render
 from compound_survival.presentation.report.times import read_span
 from compound_survival.presentation.summary import as_text, worst_groups, worst_units
 from compound_survival.results import Results
+from compound_survival.sample import read_warranty
+from compound_survival.sample.columns import REMOVE_ROWS
+
+Step = Callable[[str], None]
+_CALLS = {
+    "lifetimes": "fit",
+    "intervals": "fit_interval_censoring",
+    "dates": "fit_dates",
+    "warranty": "fit_warranty",
+    "counts": "fit_counts",
+    "history": "fit_history",
+}
 
 
-def analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[str]]:
+def analyse(options: Options, step: Step) -> tuple[str, list[str]]:
     """The summary, and notes on what was assumed. `step` is told of each stage as it starts."""
     with _in_terms_of(options.flags), warnings.catch_warnings(record=True) as caught:
-        text, notes = _analyse(options, step)
-    return text, list(dict.fromkeys(notes + [str(warning.message) for warning in caught]))
+        results, read = _opened(options, step) if options.stored else _fitted(options, step)
+        text = _answer(options, results, read, step)
+    return text, list(dict.fromkeys(read.notes + [str(warning.message) for warning in caught]))
 
 
 @contextmanager
@@ -35,43 +52,78 @@ def _in_terms_of(flags: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
+        if refusal.remedy.endswith(REMOVE_ROWS):
+            remedy = f"{refusal.remedy} (by number with $skip, or with $where COLUMN=VALUE)"
+            refusal = Refusal(refusal.problem, remedy, refusal.argument)
         raise click.ClickException(refusal.worded(flags)) from None
 
 
-def _analyse(options: Options, step: Callable[[str], None]) -> tuple[str, list[str]]:
+def _fitted(options: Options, step: Step) -> tuple[Results, Arguments]:
     fitter = CompoundFitter(
         _family(options), options.method, reference_age=options.reference_age, alpha=options.alpha
     )
     step("Reading the file")
-    arguments = read_arguments(options)
-    horizon, settings = _forecast_settings(options, arguments)
+    chart = options.kind == "warranty"
+    read = read_chart(options) if chart else read_arguments(options)
     step("Fitting")
-    calls: dict[Kind, Callable[..., CompoundFitter]]
-    calls = {"lifetimes": fitter.fit, "counts": fitter.fit_counts, "history": fitter.fit_history}
-    results = calls[options.kind](**arguments.fit).results_
-    outlook: Outlook | None = None
-    if horizon or settings or options.report:
+    with _in_terms_of(options.flags | {"freq": "--gather"}):
+        if chart and options.max_age:  # It is in the chart's periods, which reading it shows.
+            calendar = read_warranty(**read.fit, max_age=float("inf")).calendar
+            assert calendar is not None
+            read.fit["max_age"] = read_span(options.max_age, "--max-age", calendar.time_unit)
+        results = getattr(fitter, _CALLS[options.kind])(**read.fit).results_
+    return results, replace(read, time_unit=read.time_unit or results.settings.time_unit)
+
+
+def _opened(options: Options, step: Step) -> tuple[Results, Arguments]:
+    step("Opening the fit")
+    results = storage.read(str(options.stored))
+    read = Arguments({}, given_values(options), None, [])
+    if options.file:
+        step("Reading the items")
+        read = read_items(options, results.sample)
+    elif value_columns(options):
+        raise Refusal("A column of costs or of usage needs a table of items", "or give one number")
+    return results, replace(read, time_unit=results.settings.time_unit)
+
+
+def _answer(options: Options, results: Results, read: Arguments, step: Step) -> str:
+    parts = [] if options.stored else [_summary(results, read.time_unit)]
+    tables: dict[str, pd.DataFrame] = {}
+    with _in_terms_of(options.flags | {"exposure": "--usage"}):
         step("Forecasting")
-        with _in_terms_of(options.flags | {"exposure": "--usage"}):
-            outlook = look_ahead(results, horizon, arguments.time_unit, settings)
-    files = {}
-    if options.output:
-        step("Writing the estimates")
-        files[options.output] = table_bytes(
-            _estimates(results, outlook if horizon else None), options.output.suffix
-        )
+        request = Request.of(options, results, read)
+        if request.outlook:
+            parts.append(textwrap.fill(request.outlook.paragraph(), WIDTH))
+        if request.periods or options.by or options.cost:
+            parts.append(request.text())
+        if options.forecast:
+            tables["forecast"] = request.table
+        if options.output:
+            tables["output"] = request.items() if options.stored else request.estimates()
+    if options.life:
+        tables["life"] = results.life_summary(by=request.by)
+    step("Writing the results")
+    files: dict[Path, bytes] = {}
+    for name, table in tables.items():
+        path, title = getattr(options, name), name.title().replace("Output", "Estimates")
+        table = table.rename_axis([name or "row" for name in table.index.names])
+        files[path] = table_bytes(table, path.suffix, title)
     if options.report:
         step("Drawing the report")
-        title = options.title or f"Reliability report: {options.file.name}"
-        page = render(results, title, arguments.time_unit, outlook, arguments.notes)
+        source = options.file or options.stored
+        title = options.title or f"Reliability report: {source and source.name}"
+        page = render(results, title, read.time_unit, request.outlook, read.notes)
         files[options.report] = page.encode(errors="replace")
-    parts = [_summary(results, arguments.time_unit)]
-    if outlook:
-        parts.append(textwrap.fill(outlook.paragraph(), WIDTH))
+    if options.save:
+        with tempfile.TemporaryDirectory() as folder:
+            storage.save(results, draft := Path(folder, "fit"))
+            files[options.save] = draft.read_bytes()
     if files:
         write_files(files)
-        parts.append(f"Wrote {' and '.join(map(str, files))}.")
-    return "\n\n".join(parts), arguments.notes
+        *others, last = map(str, files)
+        parts.append(f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}.")
+    return "\n\n".join(parts)
 
 
 def _summary(results: Results, time_unit: str | None) -> str:
@@ -92,22 +144,3 @@ def _family(options: Options) -> families.Family | None:
         raise Refusal(f"The {family.name} family has no shape", "leave out $shape")
     shape: dict[str, Any] = {family.shape_name: options.shape}
     return replace(family, **shape)
-
-
-def _forecast_settings(options: Options, read: Arguments) -> tuple[float | None, dict[str, Any]]:
-    """The horizon, and the other arguments of a forecast that the user gave."""
-    settings = dict(read.forecast)
-    if options.after_failure:
-        settings["after_failure"] = options.after_failure
-    if options.max_age:
-        settings["max_age"] = read_span(options.max_age, "--max-age", read.time_unit)
-    if options.horizon is None:
-        return None, settings
-    return read_span(options.horizon, "--horizon", read.time_unit), settings
-
-
-def _estimates(results: Results, outlook: Outlook | None) -> pd.DataFrame:
-    table = results.estimates_
-    if outlook is not None:
-        table = table.assign(expected_failures=outlook.by_unit)
-    return table.rename_axis([name or "row" for name in table.index.names])

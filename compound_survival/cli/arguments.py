@@ -8,22 +8,24 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools
-from compound_survival.cli.ages import ages_from_dates, in_utc
-from compound_survival.cli.options import Options
-from compound_survival.cli.reading import Table, read_dates, read_numbers, read_table
-from compound_survival.cli.reading.dates import looks_dated
+from compound_survival.cli.options import Options, is_number
+from compound_survival.cli.reading import Table, read_numbers, read_table
+from compound_survival.cli.reading.dates import date_text, looks_dated, read_instants
 from compound_survival.cli.reading.header import find_header
 from compound_survival.cli.reading.labels import read_codes, read_labels
 from compound_survival.cli.reading.numbers import is_numeric
-from compound_survival.cli.reading.table import matches
 from compound_survival.cli.reading.totals import find_totals
 from compound_survival.errors import Refusal
 from compound_survival.presentation.report.times import named_unit, per_year, unit_in
-from compound_survival.sample.columns import Columns, listing
-from compound_survival.sample.events import read_failures
+from compound_survival.sample.columns import listing
 from compound_survival.sample.formula import ParsedFormula
+from compound_survival.sample.spellings import matches
 
-_COLUMNS = "duration event start end failures exposure age repair_date entry weights strata item"
+_COLUMNS = (
+    "duration event start end lower upper failures exposure age repair_date weights strata item "
+    "mode in_service"
+)
+_ONE_DATE, _INFINITY = r"\d{4}-\d\d-\d\d", r"\+?(inf|infinity|∞)"
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?"
 
 
@@ -50,15 +52,15 @@ class Arguments:
 
 
 def read_arguments(options: Options) -> Arguments:
-    """The columns as numbers, ages and labels. The library's validator judges their values."""
-    pace = options.usage if re.fullmatch(r"\d*\.?\d+", options.usage or "") else None
-    named = [getattr(options, role) for role in (*_COLUMNS.split(), "in_service")]
-    named += [*options.unit, *options.groups, None if pace else options.usage]
+    """The columns as numbers, dates and labels. The library's validator judges their values."""
+    named = [getattr(options, role) for role in _COLUMNS.split()]
+    named += [*options.unit, *options.groups, *value_columns(options)]
+    if not (options.start and re.fullmatch(_ONE_DATE, options.entry or "")):
+        named.append(options.entry)
     table = read_table(options, wanted := [*filter(None, named)])
     roles = _numeric_roles(table, options)
     covariates, measured = _formula_columns(table, options.formula)
-    mark = {"point": ".", "comma": ","}.get(options.decimal or "")
-    numbers = read_numbers(table, [*roles.values(), *measured], mark)
+    numbers = read_numbers(table, [*roles.values(), *measured], options.decimal_mark)
     if not options.keep_totals:
         totals = _totals(table, options, numbers)
         table, numbers = table.without(totals), {k: v[~totals] for k, v in numbers.items()}
@@ -69,9 +71,10 @@ def read_arguments(options: Options) -> Arguments:
         time_as_count = values.dtype.kind == "m" and name in (options.failures, options.weights)
         if (unread := values.isna() | time_as_count).any():
             text = table.text(name)
+            unread &= ~(matches(text, _INFINITY) & (name == options.upper))
             table.refuse(text, np.asarray(unread & text.notna()), "is not a number")
     fit: dict[str, Any] = {role: numbers[name] for role, name in roles.items()}
-    usage = fit.pop("usage", pace and float(pace))
+    forecast = given_values(options) | {k: fit.pop(k) for k in ("usage", "cost") if k in fit}
     if options.event:
         fit["event_observed"] = read_codes(table, options.event)
     if options.age and options.end and "end" not in fit:
@@ -80,51 +83,68 @@ def read_arguments(options: Options) -> Arguments:
         if names := getattr(options, role):
             labels = pd.concat([read_labels(table, name) for name in names], axis=1)
             fit[role] = labels.loc[:, ~labels.columns.duplicated()]
-    for role in ("strata", "item"):
+    for role in ("strata", "item", "mode"):
         if name := getattr(options, role):
             fit[role] = read_labels(table, name)
     if options.formula:
         columns = {name: numbers[name] for name in measured}
         for name in covariates.keys() - measured:
-            columns[name] = _covariate(table, name, covariates[name], options.date_order)
+            columns[name] = read_covariate(table, name, covariates[name], options.date_order)
         fit["data"] = pd.DataFrame(columns, table.cells.index)
     for name in ("failure_value", "weight_type", "entry_type", "rounding", "formula"):
         if getattr(options, name) is not None:
             fit[name] = getattr(options, name)
-    machines = None
-    if options.kind == "history":
+    if options.in_service:
+        forecast["in_service"] = read_codes(table, options.in_service)
+    if options.age or options.repair_date:
         machines = fit["unit"].groupby(list(fit["unit"]), sort=False, dropna=False).ngroup()
-    in_service: Any = read_codes(table, options.in_service) if options.in_service else None
+        own = {k: v for k, v in forecast.items() if isinstance(v, pd.Series)}
+        if options.start:
+            own.pop("usage", None)
+        forecast |= {name: _by_machine(table, values, machines) for name, values in own.items()}
     if options.start:
-        fit |= _ages(table, options, machines)
-        _events_from_dates(table, options, fit)
-        # Where no end date is blank, the dates say when items were last seen, not that they left.
-        if in_service is None and options.end and (running := table[options.end].isna()).any():
-            in_service = running
-    if in_service is not None and machines is not None:
-        in_service = _by_machine(table, in_service, machines)
+        fit |= _dates(table, options, fit)
+        if "usage" in forecast and not options.duration:
+            fit["usage"] = forecast.pop("usage")
     if options.failure_value and len(values := fit["event_observed"].dropna().unique()) > 2:
         table.notes.append(
             f"Of the values {listing(values)}, only {options.failure_value!r} is read as a failure."
         )
     time_unit = _time_unit(options, fit)
-    fit["time_unit"] = time_unit if per_year(time_unit) else None
-    forecast = {k: v for k, v in [("in_service", in_service), ("exposure", usage)] if v is not None}
+    fit["time_unit"] = time_unit if per_year(time_unit) or options.start else None
     return Arguments(fit, forecast, time_unit, table.notes)
+
+
+def value_columns(options: Options) -> list[str]:
+    """The columns that hold a forecast's values for each item."""
+    return [text for text in (options.usage, options.cost) if text and not is_number(text)]
+
+
+def given_values(options: Options) -> dict[str, Any]:
+    """Those that were given as one number for all."""
+    texts = {"usage": options.usage, "cost": options.cost}
+    return {name: float(text) for name, text in texts.items() if text and is_number(text)}
 
 
 def _numeric_roles(table: Table, options: Options) -> dict[str, str]:
     roles = {
-        "durations": options.duration,
+        "age" if options.start else "durations": options.duration,
         "ages": options.age,
+        "lower_bound": options.lower,
+        "upper_bound": options.upper,
         "events" if options.kind == "counts" else "failures": options.failures,
         "exposure": options.exposure,
         "weights": options.weights,
-        "usage": options.usage,
     }
+    roles |= {
+        k: v for k in ("usage", "cost") if (v := getattr(options, k)) in value_columns(options)
+    }
+    entry = options.entry
     if not options.start:
-        roles["entry"] = options.entry
+        roles["entry"] = entry
         roles["end"] = options.end if options.end and is_numeric(table, options.end) else None
+    elif options.duration and entry and entry in table and is_numeric(table, entry):
+        roles["entry"] = entry  # The meter's first reading.
     return {role: name for role, name in roles.items() if name and name in table}
 
 
@@ -153,7 +173,7 @@ def _totals(table: Table, options: Options, numbers: dict[str, pd.Series]) -> Bo
     return find_totals(table, options.unit, amounts, dated)
 
 
-def _covariate(table: Table, name: str, categories: bool, date_order: str | None) -> pd.Series:
+def read_covariate(table: Table, name: str, categories: bool, date_order: str | None) -> pd.Series:
     """A column that is no measurement, in the type that a formula would meet in Python."""
     text = table.text(name)
     if matches(text, "true|false").all():
@@ -163,7 +183,7 @@ def _covariate(table: Table, name: str, categories: bool, date_order: str | None
         if numbers.nunique() == text.nunique():  # As labels, 1.1 and 1.10 differ.
             return numbers
     if not categories and 2 * looks_dated(text).sum() > len(text):
-        return in_utc(read_dates(table, [name], date_order)[name])
+        return read_instants(table, name, date_order)
     return read_labels(table, name)
 
 
@@ -175,51 +195,30 @@ def _by_machine(table: Table, flags: pd.Series, machines: pd.Series) -> np.ndarr
     return np.asarray(groups.first())
 
 
-def _ages(table: Table, options: Options, machines: pd.Series | None) -> dict[str, pd.Series]:
-    """The fit's arguments that come from dates."""
-    roles = ("start", "end", "entry", "repair_date")
-    names = {role: name for role in roles if (name := getattr(options, role))}
-    read = read_dates(table, list(names.values()), options.date_order)
-
-    def refuse(role: str, bad: pd.Series, problem: str, remedy: str) -> None:
-        if bad.any():
-            table.refuse(table.text(names[role]), np.asarray(bad), problem, remedy)
-
-    dates = {role: read[name] for role, name in names.items()}
-    ages = ages_from_dates(dates, options.as_of, machines, refuse)
-    arguments = {"repair_date": "ages"} if options.repair_date else {"end": "durations"}
-    return {arguments.get(role, role): age.rename(names.get(role)) for role, age in ages.items()}
-
-
-def _events_from_dates(table: Table, options: Options, fit: dict[str, Any]) -> None:
-    """Fill in the failures that blank dates imply."""
-    dates = table.text(str(options.repair_date or options.end))
-    blank = dates.isna()
-    if options.kind == "history":
-        counts = fit.setdefault("failures", 1.0 * ~blank)
-        fit["failures"] = counts = counts.mask(blank & counts.isna(), 0)
-        undated = np.asarray(blank & (counts > 0))
-    elif options.event:
-        events = Columns(None, event_observed=fit["event_observed"])
-        failed = read_failures(events, "event_observed", options.failure_value)
-        undated = np.asarray(blank) & failed
-    elif options.all_failed:
-        undated = np.asarray(blank)
-    elif blank.any():
-        fit["event_observed"] = ~blank
+def _dates(table: Table, options: Options, fit: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `fit_dates` that the other layouts lack."""
+    names = {role: getattr(options, role) for role in ("start", "end", "entry", "repair_date")}
+    found: dict[str, Any] = {"as_of": options.as_of, "date_order": options.date_order}
+    for role, name in names.items():
+        if name and role not in fit:
+            found[role] = date_text(table, name) if name in table else name
+    if options.all_failed:
+        found["event_observed"] = np.ones(len(table.cells), dtype=bool)
+    elif not (options.event or options.mode or options.repair_date):
+        if not found["end"].hasnans:
+            problem = "No end date is blank, so the dates do not show which rows failed"
+            raise Refusal(problem, "pass $event with its column, or $all_failed if all did")
         table.notes.append("Every end date is read as a failure; if some are not, pass --event.")
-        return
-    else:
-        problem = "No end date is blank, so the dates do not show which rows failed"
-        raise Refusal(problem, "pass $event with its column, or $all_failed if all did")
-    table.refuse(dates, undated, "needs the date of the failure")
+    return found
 
 
 def _time_unit(options: Options, fit: dict[str, Any]) -> str | None:
-    times = next((fit[role] for role in ("durations", "ages", "exposure") if role in fit), None)
-    unit = named_unit(options.time_unit) if options.time_unit else None
-    if unit or times is None:
-        return unit
-    if times.dtype.kind == "m":
-        return "days" if options.start else "hours"
-    return unit_in(str(times.name))
+    if options.time_unit:
+        return named_unit(options.time_unit)
+    roles = ("durations", "ages", "age", "exposure", "upper_bound", "usage")
+    times = next((fit[role] for role in roles if role in fit), None)
+    if times is None:
+        return "days" if options.start else None
+    if "usage" in fit:  # Such as "hours_per_day".
+        return unit_in(re.split(r"(?i)per|/|daily", str(getattr(times, "name", "")))[0])
+    return "hours" if times.dtype.kind == "m" else unit_in(str(times.name))

@@ -12,6 +12,7 @@ from compound_survival import __version__
 from compound_survival.cli.console import progress, show
 from compound_survival.cli.options import Options
 
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -48,26 +49,94 @@ def _encoding(_: Any, __: Any, value: str | None) -> str | None:
     return value
 
 
+def _conditions(_: Any, __: Any, values: tuple[str, ...]) -> tuple[tuple[str, bool, str], ...]:
+    found = [re.fullmatch(r"(.+?)(!?)==?(.*)", value) for value in values]
+    if not all(found):
+        raise click.BadParameter("give COLUMN=VALUE or COLUMN!=VALUE.")
+    return tuple((parts[1].strip(), not parts[2], parts[3]) for parts in found if parts)
+
+
+def _shared(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of a forecast, and those that settle how a file is read."""
+    option = click.option
+    for add in reversed(
+        [
+            option("--horizon", metavar="TIME", help='How far to forecast: 300, 90d, "1 year".'),
+            option(
+                "--periods",
+                type=click.IntRange(1),
+                metavar="N",
+                help="Or, with dates, so many periods.",
+            ),
+            _choice("--freq", "D W M Q Y", "Their length.  [default: M, or a chart's own]"),
+            option(
+                "--by", metavar="NAME", multiple=True, help="Rows for each unit, mode or group."
+            ),
+            option(
+                "--shipments", metavar="FILE", help="Items to come, by period. Or so many in each."
+            ),
+            _column(
+                "--usage", "Age gained a day. For counts, exposure per unit of time. Or a number."
+            ),
+            _column("--cost", "The cost of a failure. Or a number."),
+            _choice(
+                "--after-failure", "lost replaced repaired", "What becomes of an item that fails."
+            ),
+            option(
+                "--max-age", metavar="TIME", help="No failure counts past this age: a warranty."
+            ),
+            option("--forecast", type=_OUTPUT, help="Write the forecast as a table."),
+            option("--life", type=_OUTPUT, help="Write B-lives and the mean life as a table."),
+            option("--report", type=_OUTPUT, help="Write a self-contained HTML report."),
+            option("--title", help="The report's title."),
+            option("--sheet", metavar="NAME", help="The workbook's sheet."),
+            option(
+                "--encoding", metavar="NAME", callback=_encoding, help="If not Unicode or cp1252."
+            ),
+            option(
+                "--delimiter", metavar="CHARACTER", callback=_delimiter, help="If not detected."
+            ),
+            _choice("--decimal", "point comma", "Settles numbers such as 1.234."),
+            _choice("--date-order", "dmy mdy ymd", "Settles dates such as 01/02/2024."),
+            option(
+                "--skip", metavar="ROWS", multiple=True, callback=_rows, help="Leave out: 2,40-45."
+            ),
+            option(
+                "--where",
+                metavar="COLUMN=VALUE",
+                multiple=True,
+                callback=_conditions,
+                help="Use only such rows, or with != the others.",
+            ),
+            option("--keep-totals", is_flag=True, help="Read rows that look like totals as data."),
+        ]
+    ):
+        command = add(command)
+    return command
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__)
 def commands() -> None:
-    """Each unit's own failure rate, from lifetimes, failure counts or a repair log."""
+    """Each unit's own failure rate, from lifetimes, failure counts, repairs or warranty returns."""
 
 
 @commands.command(no_args_is_help=True)
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@_column("--duration", "Age at failure, or when last seen.")
+@click.argument("file", type=_INPUT)
+@_column("--duration", "Age at failure, or when last seen. With dates: a meter's reading.")
 @_column("--event", "Whether the row failed: 1/0, yes/no, F/S.")
 @click.option("--all-failed", is_flag=True, help="In place of --event: every row is a failure.")
 @click.option("--failure-value", metavar="VALUE", help="The value of --event that is a failure.")
 @_column("--start", "Date put in service.")
 @_column("--end", "Date of failure or removal, blank if running. In a repair log: when last seen.")
-@click.option(
-    "--as-of",
-    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"]),
-    metavar="YYYY-MM-DD",
-    help="The date to which running items were watched.",
-)
+@click.option("--as-of", metavar="DATE", help="The last date in the records, such as 2024-12-31.")
+@_column("--lower", "Age at the last inspection passed; blank or 0 if none was.")
+@_column("--upper", "Age at which it was found failed, blank if running.")
+@click.option("--shipped", metavar="COLUMN|FILE", help="For a warranty chart: the numbers shipped.")
+@_choice("--shipped-at", "start middle end", "When in its period a shipment enters service.")
+@click.option("--by-age", is_flag=True, help="The chart's numbered columns are ages.")
+@_choice("--gather", "W M Q Y", "Gather the chart's dates into such periods.")
+@_column("--mode", "The cause of each failure.")
 @_column("--failures", "Number of failures.")
 @_column("--exposure", "Time at risk that goes with --failures.")
 @_column("--age", "The unit's age at each row of a repair log.")
@@ -95,33 +164,42 @@ def commands() -> None:
     default=0.05,
     help="0.05 gives 95% intervals.",
 )
-@click.option("--horizon", metavar="TIME", help='How far to forecast: 300, 90d, "1 year".')
-@_choice("--after-failure", "lost replaced repaired", "What becomes of an item that fails.")
-@click.option("--max-age", metavar="TIME", help="Forecast no failure past this age: a warranty.")
-@_column("--usage", "To forecast counts: items running, or other exposure per unit of time. Or 1.")
+@click.option("--save", type=_OUTPUT, help="Store the fit, for the forecast command.")
 @click.option("--output", "-o", type=_OUTPUT, help="Write the estimates: csv, tsv, xlsx, parquet.")
-@click.option("--report", type=_OUTPUT, help="Write a self-contained HTML report.")
-@click.option("--title", help="The report's title.")
-@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
-@click.option("--encoding", metavar="NAME", callback=_encoding, help="If not Unicode or cp1252.")
-@click.option("--delimiter", metavar="CHARACTER", callback=_delimiter, help="If not detected.")
-@_choice("--decimal", "point comma", "Settles numbers such as 1.234.")
-@_choice("--date-order", "dmy mdy ymd", "Settles dates such as 01/02/2024.")
-@click.option("--skip", metavar="ROWS", multiple=True, callback=_rows, help="Leave out: 2,40-45.")
-@click.option("--keep-totals", is_flag=True, help="Read rows that look like totals as data.")
+@_shared
 def fit(**given: Any) -> None:
     """Fit a CSV, TSV, Excel, OpenDocument or Parquet file of up to 1 GB.
 
     \b
     Lifetimes   --duration hours --event failed [--unit model]
                 --start installed --end failed_on --as-of 2024-12-31
+    Inspections --lower last_sound --upper found_failed
+    Warranty    --shipped sold --periods 12
     Counts      --failures failures --exposure hours [--unit pump]
     Repair log  --unit engine --age days --failures replaced
                 --unit engine --start installed --repair-date repaired --as-of 2024-12-31
 
     Column names match in any case.
     """  # noqa: D301
-    options = Options(**given)
+    _run(Options(**given))
+
+
+@commands.command(no_args_is_help=True)
+@click.argument("stored", metavar="FIT", type=_INPUT)
+@click.argument("file", metavar="[ITEMS]", type=_INPUT, required=False)
+@_column("--age", "The items' ages.  [default: age, or the fit's own column]")
+@_column("--weights", "How many items the row stands for.  [default: count, or the fit's own]")
+@click.option("--output", "-o", type=_OUTPUT, help="Write each item's remaining life.")
+@_shared
+def forecast(**given: Any) -> None:
+    """Forecast from a fit that --save stored, for its own items or for a table of others.
+
+    The table names its units, groups and covariates as the fitted file did.
+    """
+    _run(Options(**given))
+
+
+def _run(options: Options) -> None:
     with progress() as step:
         from compound_survival.cli.analysis import analyse
 

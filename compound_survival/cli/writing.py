@@ -23,7 +23,7 @@ _NOT_EXCEL = "write .csv or .parquet"
 _FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
 
 
-def table_bytes(frame: pd.DataFrame, suffix: str) -> bytes:
+def table_bytes(frame: pd.DataFrame, suffix: str, title: str = "Estimates") -> bytes:
     """A table and its index, in the format that a file name's suffix stands for."""
     table = _flat(frame)
     buffer = io.BytesIO()
@@ -32,7 +32,7 @@ def table_bytes(frame: pd.DataFrame, suffix: str) -> bytes:
             pyarrow.parquet.write_table(table, buffer)
         case ".xlsx":
             try:
-                _write_excel(table, buffer)
+                _write_excel(table, buffer, title)
             except XlsxFileError as error:
                 raise Refusal(f"The workbook cannot be made ({error})", _NOT_EXCEL) from None
         case other:
@@ -44,9 +44,15 @@ def _flat(frame: pd.DataFrame) -> pa.Table:
     # A unit column may well be called "events" or "rank".
     names = [f"{name}_label" if name in frame else str(name) for name in frame.index.names]
     labels = [frame.index.get_level_values(level) for level in range(len(names))]
+    # Periods, and the mixed labels of fitted and new units, have no type in a file but text.
+    labels = [own if own.dtype.kind in "iuf" else own.map(_label) for own in labels]
     columns = [*labels, *(column for _, column in frame.items())]
     arrays = [pa.array(column, from_pandas=True) for column in columns]
     return pa.table(arrays, names=[*names, *frame.columns])
+
+
+def _label(value: object) -> str:
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:
@@ -66,11 +72,11 @@ def _write_delimited(table: pa.Table, buffer: io.BytesIO, delimiter: str) -> Non
     pyarrow.csv.write_csv(pa.table(columns, names=names.to_pylist()), buffer, options)
 
 
-def _write_excel(table: pa.Table, buffer: io.BytesIO) -> None:
+def _write_excel(table: pa.Table, buffer: io.BytesIO, title: str) -> None:
     if len(table) >= _EXCEL_ROWS:
         raise Refusal(f"Excel cannot hold {len(table):,} rows", _NOT_EXCEL)
     with xlsxwriter.Workbook(buffer, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
-        sheet = book.add_worksheet("Estimates")
+        sheet = book.add_worksheet(title)
         # Left to itself, the writer turns some text into formulas and links.
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.freeze_panes(1, 0)

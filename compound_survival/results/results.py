@@ -519,8 +519,9 @@ class Results:
         Parameters
         ----------
         estimate, relative_risk
-            The threshold, on either scale. By default it is 1.2 times the fleet's rate or, where θ
-            is no rate, the pooled estimate.
+            The threshold, on either scale. By default it is the pooled estimate, and of rates only
+            those estimated at 1.2 times the fleet's or more are listed. In a default list of fewer
+            than 1 / `fdr` units, each must be that sure by itself.
         fdr
             The greatest expected share of the flagged units that are not in fact worse.
         horizon, in_service

@@ -60,9 +60,9 @@ def read_labels(values: Any, name: str, order: str | None = None) -> pd.Index:
 
 
 def _from_text(text: pd.Series, name: str, order: str | None) -> pd.Index:
-    if matches(text, r"(19|20)\d\d(0[1-9]|1[0-2])").all():
-        return pd.PeriodIndex([f"{t[:4]}-{t[4:]}" for t in text], freq="M")
-    if matches(text, r"-?\d{1,4}(\.\d+)?").all():
+    if matches(text, r"(19|20)\d\d[ _m]?(0[1-9]|1[0-2])").all():
+        return pd.PeriodIndex([f"{t[:4]}-{t[-2:]}" for t in text], freq="M")
+    if matches(text, r"-?\d{1,4}(\.\d{1,3})?").all():
         return pd.Index(pd.to_numeric(text.astype(object)))
     if matches(text, _QUARTER).all():
         parts = (re.sub(r"(?i)^(q\d)\W?(\d+)$", r"\2\1", t) for t in text)

@@ -169,6 +169,7 @@ class Chart:
                 problem = f"has the column {name!r}, which is no period like the others"
                 raise Refusal(problem, "correct its name, or leave it out", "chart")
         before = [k for k in free if table.columns.get_loc(k) < first and table[k].notna().any()]
+        before = before or [k for k in free if _is_dated(table[k])]
         if period is None and (period := pick_period(table, before)) is None:
             table = table.assign(**{(period := "level_0"): table.index})
         labels = [f"{row}, {column}" for row in table[period] for column in headers]

@@ -21,7 +21,9 @@ Table: TypeAlias = Any
 MAX_COUNT = 1e15
 """Floats hold every whole number up to this."""
 _SHOWN = 5
-_FILL, _CORRECT = "fill in or remove those rows", "correct or remove those rows"
+REMOVE_ROWS = "remove those rows"
+"""How a remedy ends where leaving out some rows would do."""
+_FILL, CORRECT_ROWS = f"fill in or {REMOVE_ROWS}", f"correct or {REMOVE_ROWS}"
 _MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
 _YEAR = pd.Timedelta(days=365.25)
 _LONG_UNITS = {
@@ -196,7 +198,7 @@ class Columns:
         title = "" if column in (None, name) else f"({column!r}) "
         return Refusal(title + problem, remedy, name)
 
-    def refuse(self, bad: Bools, name: str, problem: str, remedy: str = _CORRECT) -> None:
+    def refuse(self, bad: Bools, name: str, problem: str, remedy: str = CORRECT_ROWS) -> None:
         """Raise an error that names the argument, the first bad rows and the remedy."""
         if bad.any():
             raise self.refusal(name, f"{problem} in {_rows(self.index, bad)}", remedy)

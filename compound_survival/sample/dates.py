@@ -10,7 +10,14 @@ import pandas as pd
 from compound_survival.arrays import Bools, Floats, Ints, max_by, sum_by
 from compound_survival.errors import Refusal
 from compound_survival.sample.calendar import DAY, Dates, last_instant
-from compound_survival.sample.columns import Column, Columns, Table, listing, unit_of_time
+from compound_survival.sample.columns import (
+    CORRECT_ROWS,
+    Column,
+    Columns,
+    Table,
+    listing,
+    unit_of_time,
+)
 from compound_survival.sample.events import other_outcomes, read_failures
 from compound_survival.sample.kinds import Lifetimes, RepairLog
 from compound_survival.sample.modes import read_modes
@@ -213,7 +220,7 @@ class _Records:
             for name in names:
                 times = clocks[name], dates[name] + offset
                 late = np.minimum(*times) >= zero if whole_day else times[1] > zero
-                remedy = "correct or remove those rows, or give a later $as_of"
+                remedy = f"give a later $as_of, or {CORRECT_ROWS}"
                 columns.refuse(late, name, "is after the as-of date", remedy)
             watched_to = zero - offset - _DAY * whole_day
             # A whole date stands for its day, which is over when the next begins.
@@ -237,9 +244,7 @@ class _Records:
         if np.isnan(self.watched_to):
             remedy = "pass $as_of, the date to which running items were watched"
             if "end" in self.columns:
-                self.columns.refuse(
-                    self.blank, "end", "is blank, for an item still running,", remedy
-                )
+                self.columns.refuse(self.blank, "end", "shows an item still running", remedy)
             raise Refusal("The log does not show when watching ended", remedy)
         # What happened during the as-of day shows that the item was watched until then.
         latest = np.fmax(np.fmax.reduce(list(self.dates.values())), self.watched_to)
@@ -316,7 +321,7 @@ def _lifetimes(
         first = first + (last - first) * entry / np.where(time, time, 1.0)
     if metered:
         gains = time if entry is None else time - entry
-        usage = _rates_of_use(gains, records.on_clock(last - first), calendar.day)
+        usage = rates_of_use(gains, records.on_clock(last - first), calendar)
     if entry is not None:
         at_entry = failed & same_age(entry, time) & (time != 0)
         if records.whole and not metered:  # It was watched from the morning of that day.
@@ -335,11 +340,13 @@ def _lifetimes(
     return lifetimes_of(columns, time, failed, *options, **fields)
 
 
-def _rates_of_use(gains: Floats, spans: Floats, day: float) -> Floats:
+def rates_of_use(gains: Floats, spans: Floats, calendar: Dates) -> Floats:
     """Each row's age gained in a unit of time, as if it also had a few days of the fleet's."""
     if not spans.any():
         raise Refusal("Every row starts and ends at the same time, so no rate of use is known")
-    typical = _TYPICAL_DAYS * day
+    typical = _TYPICAL_DAYS * calendar.day
+    if calendar.time_unit is not None:  # A meter of time cannot outrun the calendar.
+        gains = np.where(gains > spans + typical, spans, gains)
     short = np.maximum(typical - spans, 0.0)
     return np.asarray((gains + short * gains.sum() / spans.sum()) / (spans + short))
 

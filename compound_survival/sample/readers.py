@@ -9,7 +9,15 @@ import pandas as pd
 
 from compound_survival.arrays import Bools, Floats, Ints, max_by
 from compound_survival.errors import Refusal
-from compound_survival.sample.columns import MAX_COUNT, Column, Columns, Table, listing, positions
+from compound_survival.sample.columns import (
+    CORRECT_ROWS,
+    MAX_COUNT,
+    Column,
+    Columns,
+    Table,
+    listing,
+    positions,
+)
 from compound_survival.sample.covariates import Design
 from compound_survival.sample.events import coded_alike, other_outcomes, read_failures, read_flags
 from compound_survival.sample.groups import Level, groups_of_new_rows, read_levels, with_groups
@@ -129,7 +137,7 @@ def read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
     start = columns.ages("entry", negative=negative)
     if (start > time).any():
         start = np.where(np.equal(*tie_ages(start, time)), np.minimum(start, time), start)
-    remedy = "a duration is the age at exit, so correct or remove those rows"
+    remedy = f"a duration is the age at exit, so {CORRECT_ROWS}"
     columns.refuse(start > time, "entry", "is after the exit", remedy)
     return start if negative or start.any() else None
 

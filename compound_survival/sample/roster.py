@@ -9,9 +9,9 @@ import pandas as pd
 
 from compound_survival.arrays import TINY, Floats, Ints, compact
 from compound_survival.errors import Refusal
-from compound_survival.sample.calendar import Dates
+from compound_survival.sample.calendar import Dates, Periods
 from compound_survival.sample.columns import Column, Columns, listing, positions, to_pandas
-from compound_survival.sample.dates import time_served
+from compound_survival.sample.dates import rates_of_use, time_served
 from compound_survival.sample.groups import Level, groups_of_new_rows
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes
@@ -105,9 +105,7 @@ def other_items(
         roles = {"item_age": columns.ages("age", negative=negative), "item_count": 1.0}
         roles |= {"item_count": columns["count"]} if "count" in columns else {}
         table = (pd.DataFrame(index=index) if table is None else table).assign(**roles)
-        if "unit" in shipments and "unit" not in table:  # Those are names for new units.
-            shipments = shipments.rename(columns={"unit": columns.names.get("unit", "shipment")})
-        table = pd.concat([table, shipments], ignore_index=True)
+        table = pd.concat([table, _labelled_alike(shipments, columns, sample)], ignore_index=True)
         columns = Columns(table, time_unit, **_columns_of(table, sample))
     found = replace(_listed(sample, columns, negative, worn), index=index)
     if table is None:
@@ -117,6 +115,16 @@ def other_items(
     if "item_delay" not in table:
         return found
     return found.with_values(delay=found.column("item_delay", 0.0))
+
+
+def _labelled_alike(shipments: pd.DataFrame, items: Columns, sample: Sample) -> pd.DataFrame:
+    """Shipments whose names as new units are in the items' column of units, if those have one."""
+    made_up = "unit"
+    if isinstance(sample.calendar, Periods):
+        made_up = sample.unit_index.names[-1]
+    elif "unit" in items:
+        return shipments.rename(columns={made_up: items.names.get("unit")})
+    return shipments if "unit" in items else shipments.drop(columns=made_up, errors="ignore")
 
 
 def joined(own: Roster, shipments: Roster) -> Roster:
@@ -139,11 +147,18 @@ def _aged(table: pd.DataFrame, sample: Sample) -> pd.DataFrame:
         return table
     if names.get("usage") in table:
         table = table.assign(usage=table[names["usage"]])
-    if "item_age" in table or ("age" in table and "age" not in fit_columns(sample)):
-        return table
-    if "age" in names:
-        return table.assign(item_age=table[names["age"]]) if names["age"] in table else table
-    if (start := names.get("start", "start")) not in table:
+    start, entry = names.get("start", "start"), names.get("entry")
+    if "item_age" not in table and names.get("age") in table:
+        table = table.assign(item_age=table[names["age"]])
+    age = "item_age" if "item_age" in table or "age" in fit_columns(sample) else "age"
+    if "age" in names and "usage" not in table and {start, age, entry or age} <= {*table}:
+        columns = Columns(table, calendar.time_unit, start=start, age=age, entry=entry)
+        gains, served = columns.ages("age"), np.maximum(time_served(columns, calendar), 0.0)
+        if entry is not None and columns["entry"].dtype.kind in "iufm":
+            gains = np.maximum(gains - columns.ages("entry"), 0.0)
+        if served.any():
+            table = table.assign(usage=rates_of_use(gains, served, calendar) * calendar.day)
+    if age in table or "age" in names or start not in table:
         return table
     served = time_served(Columns(table, start=start), calendar)
     rate: Floats | float = 1.0

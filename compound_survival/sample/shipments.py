@@ -48,11 +48,19 @@ def read_shipments(
     table = table.drop(columns=[when, count]).assign(item_age=table.get("item_age", 0.0))
     if "age" in table and "age" not in fit_columns(sample):
         table["item_age"] = table.pop("age")
+    if sample.design and (lacking := [k for k in sample.design.variables if k not in table]):
+        problem = f"lacks the covariates {listing(lacking)}"
+        raise Refusal(problem, "give a table of times, counts and those", "shipments")
+    names = [f"shipment {label}" for label in labels.astype(str)]
+    if not {*units, "unit"} & {*table}:  # New units are in new groups, unless the table says.
+        table = table.assign(
+            **{str(k.name): names for k in sample.levels if k.name not in (*table, *units)}
+        )
     if own is not None:
         dated = isinstance(labels, pd.DatetimeIndex) and isinstance(calendar, Periods)
         table[own] = labels.to_period(calendar.freq) if dated else labels  # type: ignore[union-attr]
     elif units and not (sample.one_item_each or sample.recurrent or {*units, "unit"} & {*table}):
-        table["unit"] = [f"shipment {label}" for label in labels.astype(str)]
+        table["unit"] = names
     return _in_batches(table, sizes, np.maximum(first, 0.0), last, calendar)
 
 

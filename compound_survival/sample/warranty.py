@@ -28,7 +28,7 @@ from compound_survival.sample.readers import choose, lifetimes_of, require
 from compound_survival.sample.spellings import DateOrder
 
 _UNLIKELY = 8.0  # Where so many returns are to be expected, none come once in 3,000 charts.
-_NEAR_AGES = 3  # The ages on each side of the last return by which its ending is judged.
+_NEAR_AGES = 3  # So many ages past the oldest return are taken to have its rate.
 _Names = Hashable | list[Hashable]
 
 
@@ -138,7 +138,8 @@ def _calendar(labels: list[pd.Index], freq: str | None, wide: bool) -> Periods:
     if freq is None and dates and not own:
         freq = frequency_of(dates[0].append(dates[1:]))
         if freq == "D" and not wide:
-            raise Refusal("The dates are no regular periods", 'gather them with $freq, such as "M"')
+            remedy = 'gather them with $freq, such as "M"'
+            raise Refusal("The dates are no regular periods", remedy)
     if (freq := freq or next(iter(own), None)) is not None:
         freq = read_frequency(freq)
     return Periods(freq and UNITS[freq[0]], np.inf, 0, freq, "end")
@@ -272,16 +273,15 @@ class _Cells:
     def last_period(self, size: Floats) -> int:
         last, newest = int(self.period.max()), int(self.born[size > 0].max())
         if newest > last and self.has_end:
-            raise self._planned()
+            raise self._planned(last)
         return max(last, newest)
 
-    def _planned(self) -> Refusal:
-        last = self.calendar.labels([self.period.max()])[0]
+    def _planned(self, last: int) -> Refusal:
         return Refusal(
-            f"goes on after the chart's last period, {last}",
+            f"has no return after {self.calendar.labels([last])[0]}, though it or the shipments go on",
             "say where the records end with $as_of, and give later shipments to the forecast as "
             "$shipments",
-            "shipped",
+            "chart",
         )
 
     def check_gaps(
@@ -290,26 +290,29 @@ class _Cells:
         """The first period on record. A blank is 0, unless blanks are too many for that."""
         lags = np.arange(max(calendar.last - self.born.min(), self.lag.max()) + 1)
         check_table_size(len(size), len(lags), "use longer periods")
-        period, seen = self.born[:, None] + lags, self.period
+        period, came = self.born[:, None] + lags, self.count > 0
+        begun, ended = self.period.min(), self.period[came].max()
         lower, upper = _interval(lags, calendar)
-        exposure = size[:, None] * np.maximum(upper - lower, 0.0) * (period <= calendar.last)
-        inside = exposure * ((period >= seen.min()) & (period <= seen.max()))
+        exposure = size[:, None] * (upper - lower) * (period <= calendar.last)
+        inside = exposure * ((period >= begun) & (period <= ended))
         returns, at_risk = sum_by(self.lag, self.count, len(lags)), inside.sum(axis=0)
-        expected = exposure * np.divide(returns, at_risk, out=0 * at_risk, where=at_risk > 0)
-        if open_end and expected[period > seen.max()].sum() > _UNLIKELY:
-            raise self._planned()
-        oldest = int(self.lag.max()) + 1
-        near = slice(max(oldest - _NEAR_AGES, 0), oldest)
-        beyond = at_risk[oldest : oldest + _NEAR_AGES].sum()
-        if open_age and returns[near].sum() * beyond > _UNLIKELY * at_risk[near].sum():
+        rates = np.divide(returns, at_risk, out=0 * at_risk, where=at_risk > 0)
+        own = (sum_by(self.lot, self.count, len(size)) + 1) / (inside @ rates + 1)
+        expected = exposure * rates * own[:, None]
+        if open_end and expected[period > ended].sum() > _UNLIKELY:
+            raise self._planned(ended)
+        oldest = int(self.lag[came].max())
+        beyond = own @ inside[:, oldest + 1 : oldest + 1 + _NEAR_AGES].sum(axis=1)
+        # Minus the log of the chance that, at one rate, all those returns came at the first age.
+        surprise = returns[oldest] * np.log1p(beyond / max(own @ inside[:, oldest], 1.0))
+        if open_age and surprise > _UNLIKELY:
             raise Refusal(
-                f"ends {oldest - 1} periods after shipment, though older items would have had "
-                "returns",
+                f"ends {oldest} periods after shipment, though older items would have had returns",
                 "pass the warranty's length in periods as $max_age, or inf if they had none",
                 "chart",
             )
-        if first is None and expected[period < seen.min()].sum() > _UNLIKELY:
-            return int(seen.min())
+        if first is None and expected[period < begun].sum() > _UNLIKELY:
+            return int(begun)
         return int(self.born.min()) if first is None else first
 
 

@@ -71,7 +71,7 @@ def test_a_real_row_is_kept(read, text):
 
 def test_a_total_among_dates_has_no_date(read):
     options = {"start": "start", "end": "end", "as_of": datetime(2024, 12, 31)}
-    assert len(read("start,end\n2024-01-01,\nTotal,\n", **options)["durations"]) == 1
+    assert len(read("start,end\n2024-01-01,\nTotal,\n", **options)["rows"]) == 1
     with pytest.raises(ValueError, match="Row 3 looks like a total"):
         read("oil,start,end\nShell,2024-01-01,\nTotal,2024-01-01,\n", **options)
 

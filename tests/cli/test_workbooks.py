@@ -88,7 +88,7 @@ def test_opendocument_durations(read):
 def test_a_merged_cell_holds_for_each_of_its_rows(read, content):
     fit = read(content, **DATED)
     assert list(fit["unit"]["lot"]) == list("aabb")
-    assert list(fit["durations"].dt.days) == [10, 10, 30, 30]
+    assert list(fit["rows"].time) == [10, 10, 30, 30]
 
 
 def test_a_total_may_have_a_merged_label_and_no_result(read):
@@ -110,7 +110,7 @@ def test_a_merge_that_could_mean_two_things_is_refused(read):
         (xlsx(DATES, A3="=A2"), "'lot', row 3, is a formula that was never calculated"),
         (ods(DATES[0], ["a", day(START), {"formula": "of:=[.B2]+1"}]), "never calculated"),
         (xlsx(DATES, A3="#REF!"), "'#REF!' in column 'lot', row 3"),
-        (xlsx(DATES, C3="#N/A"), "'#N/A' in column 'end', row 3"),
+        (xlsx(DATES, C3="#N/A"), "not a date .*'#N/A'.* in row 3"),
     ],
     ids=range(5),
 )

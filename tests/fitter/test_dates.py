@@ -215,6 +215,16 @@ def test_shipments_need_no_calendar_and_may_be_of_known_or_new_units():
     assert_allclose(both["expected"], fit.forecast(300, shipments=plan)["expected"], rtol=0.01)
 
 
+def test_a_plain_shipment_is_a_new_unit_in_new_groups():
+    fitter = CompoundFitter("weibull")
+    fit = fitter.fit_dates("start", "end", data=FLEET, as_of=AS_OF, unit="model", groups="site")
+    table = fit.forecast(200, shipments={100: 900}, by="site")
+    alone = fit.forecast(100, items=pd.DataFrame({"age": [0], "count": 900}))
+    assert table.loc["shipment 100", "expected"].item() == pytest.approx(alone.iloc[0, 0], 0.05)
+    with pytest.raises(Refusal, match="shipments lacks the covariates 'load'"):
+        pooled(formula="load").forecast(periods=1, shipments=5)
+
+
 def test_other_items_may_be_given_by_their_start_dates(fit):
     starts = pd.DataFrame({"start": ["2024-12-01", "2025-01-30"], "model": "a", "count": 10**5})
     expected = 1e5 * failures(fit, np.array([30, 0]), np.array([400, 370])).sum()

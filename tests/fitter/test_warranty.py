@@ -123,6 +123,8 @@ LAYOUTS = {
     "zeros": (CHART.fillna(0), SHIPPED.to_dict()),
     "shuffled": (CHART.iloc[::-1, ::-1], SHIPPED),
     "months to come": (CHART.reindex(columns=MONTHS.union(MONTHS + 2)), SHIPPED.to_numpy()),
+    "labels last": (CHART.assign(lot=MONTHS).reset_index(drop=True), SHIPPED),
+    "spaced": relabelled(MONTHS.strftime("%Y %m")),
     "sheet": as_a_sheet(),
     "margins": (LONG.pivot_table("n", "sold", "back", "sum", margins=True), SHIPPED),
     "by age": (AGES, SHIPPED),
@@ -174,11 +176,30 @@ def test_quarters_add_up_their_months():
     assert_allclose(quarters, [months.iloc[:2].sum(), months.iloc[2:].sum()], rtol=1e-3)
 
 
+def test_other_items_may_be_joined_by_shipments():
+    fit, options = pooled(), {"periods": 2, "shipments": 1000}
+    parts = fit.forecast(in_service=False, **options), fit.forecast(periods=2, items=[3, 4])
+    both = fit.forecast(items=[3, 4], **options)
+    assert_allclose(both["expected"], sum(part["expected"] for part in parts), rtol=1e-3)
+
+
 def test_a_chart_that_starts_late_does_not_show_that_nothing_came_before():
     rows = read_warranty(CHART.iloc[:, 4:], SHIPPED)
     assert list(rows.entry[~rows.failed][:6]) == [3.5, 2.5, 1.5, 0.5, 0, 0]
     assert_allclose(weibull(pooled(CHART.iloc[:, 4:])), (1.3, 80), rtol=0.15)
     assert read_warranty(CHART.iloc[:, 4:], SHIPPED, entry="2024-01").entry is None
+
+
+def test_the_oldest_shipments_may_simply_have_had_no_returns():
+    chart = CHART.copy()
+    chart.iloc[:3] *= 0
+    assert read_warranty(chart, SHIPPED).entry is None
+
+
+def test_a_lone_zero_at_the_oldest_age_shows_no_end_of_warranty():
+    chart = CHART.copy()
+    chart.iloc[0, 8], chart.iloc[1, 9], chart.iloc[0, 9] = 9, 9, 0
+    assert read_warranty(chart, SHIPPED).max_age == np.inf
 
 
 def test_a_longer_warranty_takes_in_the_items_whose_cover_had_ended():
@@ -263,8 +284,10 @@ def changed(row, column, value):
         (CHART, SHIPPED, {"entry": "2024-03"}, "before the entry"),
         (CHART, SHIPPED, {"as_of": 5}, "as_of must be one period"),
         (simulated(limit=6), SHIPPED, {}, "ends 6 periods after shipment.* max_age"),
-        (CHART.iloc[:8, :8], SHIPPED, {}, "goes on after the chart's last period, 2024-08"),
-        (LONG[LONG["back"] < MONTHS[8]], SHIPPED, {}, "goes on after the chart's last"),
+        (CHART.iloc[:8, :8], SHIPPED, {}, "no return after 2024-08"),
+        (LONG[LONG["back"] < MONTHS[8]], SHIPPED, {}, "no return after 2024-08"),
+        (CHART.reindex(columns=MONTHS.union(MONTHS + 2), fill_value=0), SHIPPED, {}, "as_of"),
+        (simulated(limit=6).fillna(0), SHIPPED, {}, "ends 6 periods after shipment"),
         (LONG.assign(cost=1.5, other=2).drop(columns="n"), SHIPPED, {}, "name it with returns"),
         (AGES.iloc[:, ::3], SHIPPED, {}, "not single periods"),
     ],

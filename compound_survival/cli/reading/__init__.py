@@ -1,8 +1,7 @@
 """Read a table from a file as people save it."""
 
-from compound_survival.cli.reading.dates import read_dates
 from compound_survival.cli.reading.files import read_table
 from compound_survival.cli.reading.numbers import read_numbers
 from compound_survival.cli.reading.table import Origin, Table
 
-__all__ = ["Origin", "Table", "read_dates", "read_numbers", "read_table"]
+__all__ = ["Origin", "Table", "read_numbers", "read_table"]

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compound_survival.cli.reading.header import HEADER_ROWS, closeness, find_header
-from compound_survival.cli.reading.table import TEXT, Table, from_columns
+from compound_survival.cli.reading.table import Table, from_columns
 from compound_survival.errors import Refusal
+from compound_survival.sample.spellings import TEXT
 
 # A table has too few letters to tell one code page from another, so the others must be named.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")

@@ -22,6 +22,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str], hint: str 
     if not closeness(rows, wanted)[1]:
         raise Refusal("The file is empty")
     best = max(range(len(rows)), key=lambda i: closeness([rows[i]], wanted))
+    if not wanted:  # The first row that is about full. A chart's corner may be empty.
+        least = max(closeness(rows, wanted)[1] - 1, min(closeness(rows, wanted)[1], 2))
+        return next(i for i, row in enumerate(rows) if closeness([row], wanted)[1] >= least)
     names = {name_key(name): name.strip() for name in rows[best] if name.strip()}
     missing = [name for name in wanted if name_key(name) not in names]
     if not missing:

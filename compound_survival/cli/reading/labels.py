@@ -4,8 +4,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compound_survival.cli.reading.table import Table, matches, name_key
+from compound_survival.cli.reading.table import Table, name_key
 from compound_survival.sample.columns import listing
+from compound_survival.sample.spellings import matches
 
 _ERROR = r"#N/A|#[A-Z/0_]+[!?]|Err:\d+"
 

@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from compound_survival.cli.reading.table import TEXT, Origin, Table, matches
+from compound_survival.cli.reading.table import Origin, Table
+from compound_survival.sample.spellings import TEXT, matches
 
 _ELAPSED = r"\d{1,9}:[0-5]\d:[0-5]\d(\.\d+)?"
 

@@ -9,12 +9,13 @@ import pyarrow.parquet
 
 from compound_survival.cli.options import MAX_ROWS
 from compound_survival.cli.reading.header import find_header
-from compound_survival.cli.reading.table import TEXT, Table, name_key
+from compound_survival.cli.reading.table import Table, name_key
 from compound_survival.errors import Refusal
+from compound_survival.sample.spellings import TEXT
 
 
-def read_parquet(raw: bytes, wanted: Sequence[str], *mentions: str) -> Table:
-    """The wanted columns, and any whose name is part of `mentions`. Numbers keep their types."""
+def read_parquet(raw: bytes, wanted: Sequence[str], mentions: str | None) -> Table:
+    """The wanted columns, and any whose name is in `mentions`, or all. Numbers keep their types."""
     keys = set(map(name_key, wanted))
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
@@ -23,7 +24,9 @@ def read_parquet(raw: bytes, wanted: Sequence[str], *mentions: str) -> Table:
         schema = file.schema_arrow
         find_header([schema.names], wanted)
         flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
-        keys |= {key for key in map(name_key, flat) if key in name_key(" ".join(mentions))}
+        keys |= {
+            key for key in map(name_key, flat) if mentions is None or key in name_key(mentions)
+        }
         table = file.read([name for name in schema.names if name_key(name) in keys])
         cells = pd.concat(map(_column, table.column_names, table.columns), axis=1)
     except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -14,14 +14,7 @@ import pyarrow.compute as pc
 from compound_survival.arrays import Bools, Ints
 from compound_survival.errors import Refusal
 from compound_survival.sample.columns import listing
-
-TEXT = pd.ArrowDtype(pa.large_string())
-
-
-def matches(text: pd.Series, pattern: str) -> Bools:
-    """Whether the whole of each cell fits a regular expression, in any case."""
-    found = pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$", ignore_case=True)
-    return np.asarray(found.fill_null(False))
+from compound_survival.sample.spellings import TEXT
 
 
 def name_key(name: str) -> str:

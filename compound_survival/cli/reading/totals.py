@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from compound_survival.arrays import Bools, Floats
-from compound_survival.cli.reading.table import TEXT, Table, matches
+from compound_survival.cli.reading.table import Table
 from compound_survival.errors import Refusal
+from compound_survival.sample.spellings import TEXT, matches
 
 _TOTAL = r"\s*((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt)\s*:?\s*"
 _SUBTOTAL = rf"{_TOTAL}|.* total"
