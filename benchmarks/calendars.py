@@ -50,7 +50,7 @@ def months_and_total(fit: CompoundFitter, shipments: object) -> pd.DataFrame:
     return pd.concat([months, total.tail(1)])
 
 
-def dated(curve: Curve, rng: np.random.Generator, *, plain: bool) -> dict:
+def dated(fitter: CompoundFitter, curve: Curve, rng: np.random.Generator, *, plain: bool) -> dict:
     """20 models and 3,000 items over three years; unless `plain`, with meters and shipments."""
     rates, size, planned = 0.3 * rng.lognormal(0, SPREAD, 21), 3000, 0 if plain else 1500
     end = NOW + pd.DateOffset(months=AHEAD)
@@ -66,7 +66,7 @@ def dated(curve: Curve, rng: np.random.Generator, *, plain: bool) -> dict:
     rows["end"] = rows["end"].where(fails < NOW)
     rows["hours"] = np.minimum(life, -days * use)
     plan = rows[size:].groupby([start.dt.to_period("M"), "model"]).size().rename("count")
-    fit = CompoundFitter().fit_dates(
+    fit = fitter.fit_dates(
         "start",
         "end",
         as_of=NOW - DAY,
@@ -88,7 +88,9 @@ def nevada(sent: np.ndarray, back: np.ndarray, lots: int, months: int) -> pd.Dat
     return table.where(np.arange(months) >= np.arange(lots)[:, None])
 
 
-def warranty(curve: Curve, rng: np.random.Generator, *, plain: bool) -> dict:
+def warranty(
+    fitter: CompoundFitter, curve: Curve, rng: np.random.Generator, *, plain: bool
+) -> dict:
     """18 lots of 3,000, shipped day by day; unless `plain`, with a warranty and shipments."""
     lots, size, limit = 18, 3000, None if plain else 12
     rates = 0.04 * rng.lognormal(0, SPREAD, lots + AHEAD * (not plain))
@@ -97,20 +99,20 @@ def warranty(curve: Curve, rng: np.random.Generator, *, plain: bool) -> dict:
     chart = nevada(
         sent, np.where(life > (limit or np.inf), 1e3, sent + life), len(rates), lots + AHEAD
     )
-    fit = CompoundFitter().fit_warranty(chart.iloc[:lots, :lots], size, max_age=limit)
+    fit = fitter.fit_warranty(chart.iloc[:lots, :lots], size, max_age=limit)
     table, came = months_and_total(fit, None if plain else size), chart.sum().to_numpy()[lots:]
     truth = rates[:lots] * curve(np.array(fit.reference_age_ / 18)) / fit.reference_age_
     return score(fit, truth, table, np.append(came, came.sum()))
 
 
-def coverage(samples: int, seed: int) -> None:
+def coverage(fitter: CompoundFitter, samples: int, seed: int) -> None:
     """Units' intervals and forecast intervals."""
     rows = {}
     for kind, more in ((dated, "meters and shipments"), (warranty, "limit and shipments")):
         for plain in (True, False):
             for place, (name, curve) in enumerate(HAZARDS.items()):
                 rngs = (np.random.default_rng([seed, place, i]) for i in range(samples))
-                found = pd.DataFrame([kind(curve, rng, plain=plain) for rng in rngs]).mean()
+                found = pd.DataFrame([kind(fitter, curve, rng, plain=plain) for rng in rngs]).mean()
                 found["bias"] = found.pop("expected") / found.pop("came") - 1
                 rows[f"{kind.__name__}{'' if plain else ', ' + more}", name] = 100 * found
     table = pd.DataFrame(rows).T
@@ -119,7 +121,7 @@ def coverage(samples: int, seed: int) -> None:
     print(markdown(table.groupby(level=0, sort=False).mean(), "Over the hazards"))
 
 
-def flags(samples: int, seed: int) -> None:
+def flags(fitter: CompoundFitter, samples: int, seed: int) -> None:
     """Twelve lots of 5,000 with 0.1% returns a month, of which one may have three times that."""
     # When in its month a lot ships, the bad lot, and how many months the chart has.
     designs = {
@@ -135,7 +137,7 @@ def flags(samples: int, seed: int) -> None:
             sent = lot + (rng.random(len(lot)) if gone is None else gone - 1e-9)
             back = sent + rng.exponential(1000 / np.where(lot == bad, 3, 1))
             chart = nevada(sent, back, 12, months)
-            fit = CompoundFitter().fit_warranty(chart.iloc[:, months - 12 :], 5000)
+            fit = fitter.fit_warranty(chart.iloc[:, months - 12 :], 5000)
             listed = chart.index.get_indexer(fit.flag().index)
             false = np.sum(listed != bad) / max(len(listed), 1)
             found.append({"bad lot flagged": bad in listed, "false discovery rate": false})
@@ -149,5 +151,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["coverage", "flags"])
     parser.add_argument("--samples", type=int, default=100, help="fleets for each row")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--family", help="by default, the flexible one")
     given = parser.parse_args()
-    {"coverage": coverage, "flags": flags}[given.part](given.samples, given.seed)
+    {"coverage": coverage, "flags": flags}[given.part](
+        CompoundFitter(given.family), given.samples, given.seed
+    )
