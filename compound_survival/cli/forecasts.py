@@ -64,9 +64,8 @@ class Request:
         spelt[name_key(str(sample.source.columns.get("mode")))] = "mode"
         by = [spelt.get(name_key(name), name) for name in options.by]
         wanted = bool(asked or horizon or settings or by or options.report)
-        return cls(
-            results, horizon or None, unit, settings, by[0] if len(by) == 1 else by or None, wanted
-        )
+        level = by[0] if len(by) == 1 else by or None
+        return cls(results, horizon or None, unit, settings, level, wanted)
 
     @property
     def periods(self) -> bool:

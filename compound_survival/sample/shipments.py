@@ -15,12 +15,13 @@ from compound_survival.sample.roster import OWN_VALUES, fit_columns
 from compound_survival.sample.table import Sample
 
 _WEEKLY, _MOST_BATCHES = 7.0, 24  # A period's shipment leaves in about weekly batches.
+_PLANNED_YEARS = 10
 
 
 def read_shipments(
     sample: Sample, shipments: Any, coming: pd.Index | None, time_unit: str | None
-) -> pd.DataFrame:
-    """A table of items, with the ``item_delay`` after which each row's start.
+) -> pd.DataFrame | None:
+    """A table of items with each row's ``item_delay`` until it starts, unless none are to come.
 
     Plain counts are those of the `coming` periods.
     """
@@ -38,12 +39,12 @@ def read_shipments(
         problem = "needs a column of periods, dates or times ahead, and one named count"
         raise Refusal(problem, argument="shipments")
     sizes = Columns(None, shipments=table[count].rename(None)).counts("shipments")
+    if not sizes.any():
+        return None
     labels, first, last = _times(table[when], calendar, time_unit)
     if (past := (first < 0) & (last <= 0)).any():
         problem = f"has periods that are over ({listing(labels[past].astype(str))})"
-        raise Refusal(
-            problem, "list only those still to come, as the fit has the others", "shipments"
-        )
+        raise Refusal(problem, "list only those still to come", "shipments")
 
     table = table.drop(columns=[when, count]).assign(item_age=table.get("item_age", 0.0))
     if "age" in table and "age" not in fit_columns(sample):
@@ -53,9 +54,8 @@ def read_shipments(
         raise Refusal(problem, "give a table of times, counts and those", "shipments")
     names = [f"shipment {label}" for label in labels.astype(str)]
     if not {*units, "unit"} & {*table}:  # New units are in new groups, unless the table says.
-        table = table.assign(
-            **{str(k.name): names for k in sample.levels if k.name not in (*table, *units)}
-        )
+        absent = [level.name for level in sample.levels if level.name not in (*table, *units)]
+        table = table.assign(**dict.fromkeys(map(str, absent), names))
     if own is not None:
         dated = isinstance(labels, pd.DatetimeIndex) and isinstance(calendar, Periods)
         table[own] = labels.to_period(calendar.freq) if dated else labels  # type: ignore[union-attr]
@@ -69,6 +69,8 @@ def _as_table(shipments: Any, coming: pd.Index | None) -> pd.DataFrame:
     if isinstance(given, Mapping):
         columns = any(map(pd.api.types.is_list_like, given.values()))
         given = pd.DataFrame(given) if columns else pd.Series(given, dtype=object)
+    if isinstance(given, pd.Series) and coming is not None and _is_plain(given.index):
+        given = given.to_list()
     if isinstance(given, pd.Series):
         given = given.to_frame("count")
         given.index = given.index.rename("when") if given.index.names == [None] else given.index
@@ -84,12 +86,25 @@ def _as_table(shipments: Any, coming: pd.Index | None) -> pd.DataFrame:
     return with_index(given).reset_index(drop=True)
 
 
+def _is_plain(index: pd.Index) -> bool:
+    return index.name is None and bool(index.equals(pd.RangeIndex(len(index))))
+
+
+def _are_periods(when: pd.Series, calendar: Calendar | None) -> bool:
+    """Whether numbers are periods, such as 202501 or the year 2025, and not times ahead."""
+    if calendar is None or isinstance(calendar.as_of, int):
+        return calendar is not None
+    years = when // 100 if when.min() > 9999 else when
+    soon = years.between(calendar.as_of.year, calendar.as_of.year + _PLANNED_YEARS)
+    return bool((soon & (when % 1 == 0) & ((when == years) | (when % 100).between(1, 12))).all())
+
+
 def _times(
     when: pd.Series, calendar: Calendar | None, time_unit: str | None
 ) -> tuple[pd.Index, Floats, Floats]:
     """The labels, and the times ahead between which each shipment leaves."""
     when = when.infer_objects()
-    numbered = isinstance(calendar, Periods) and calendar.freq is None
+    numbered = when.dtype.kind in "iuf" and _are_periods(when, calendar)
     if calendar is not None and when.dtype.kind == "m":
         ahead = calendar.lengths(pd.TimedeltaIndex(when))
     elif when.dtype.kind in "iufm" and not numbered:
@@ -98,7 +113,7 @@ def _times(
         problem = "has dates, and the fit has no calendar"
         raise Refusal(problem, "give times ahead, or fit with fit_dates", "shipments")
     else:
-        labels = read_labels(when, "shipments")
+        labels = read_labels(when.astype(int) if numbered else when, "shipments")
         first, last = calendar.bounds(labels, "shipments")
         if isinstance(labels, pd.DatetimeIndex) and isinstance(calendar, Dates):
             first = last = (first + last) / 2

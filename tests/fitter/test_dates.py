@@ -192,11 +192,19 @@ def test_shipments_join_on_their_dates(fit):
         [30_000, 0, 30_000],
         {"Jan 2025": 30_000, "Mar 2025": 30_000},
         pd.Series(30_000, months),
+        pd.Series([30_000, 0, 30_000]),
+        {202501: 30_000, 202503: 30_000},
         pd.DataFrame({"month": months, "model": ["a", "new"], "quantity": 30_000}),
         pd.Series(60, joins),
     ):
         table = fit.forecast(periods=4, shipments=shipments)
         assert_allclose(table["expected"] - own, added, rtol=0.04)
+
+
+def test_a_years_number_is_that_year_and_no_shipment_is_none(fit):
+    year = fit.forecast(periods=12, shipments={pd.Period("2025"): 900})
+    assert_frame_equal(fit.forecast(periods=12, shipments={2025: 900}), year)
+    assert_frame_equal(fit.forecast(periods=2, shipments=0), fit.forecast(periods=2))
 
 
 def test_shipments_need_no_calendar_and_may_be_of_known_or_new_units():
