@@ -278,7 +278,7 @@ class _Cells:
 
     def _planned(self, last: int) -> Refusal:
         return Refusal(
-            f"has no return after {self.calendar.labels([last])[0]}, though it or the shipments go on",
+            f"has no return after {self.calendar.labels([last])[0]}, yet it or the shipments go on",
             "say where the records end with $as_of, and give later shipments to the forecast as "
             "$shipments",
             "chart",
