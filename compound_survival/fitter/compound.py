@@ -385,6 +385,8 @@ class CompoundFitter:
     plot_prior = call(plots.plot_prior)
     plot_rule = call(plots.plot_rule)
     plot_survival_function = call(plots.plot_survival_function)
+    plot_probability = call(plots.plot_probability)
+    plot_hazard = call(plots.plot_hazard)
     plot_cumulative_repairs = call(plots.plot_cumulative_repairs)
     plot_forecast = call(plots.plot_forecast)
     print_summary = call(text.print_summary)
