@@ -24,6 +24,7 @@ from compound_survival.fitter import CompoundFitter
 from compound_survival.presentation.report import render
 from compound_survival.presentation.report.times import read_span
 from compound_survival.presentation.summary import as_text, worst_groups, worst_units
+from compound_survival.presentation.words import time_unit_of
 from compound_survival.results import Results
 from compound_survival.sample import read_warranty
 from compound_survival.sample.columns import REMOVE_ROWS
@@ -84,7 +85,9 @@ def _opened(options: Options, step: Step) -> tuple[Results, Arguments]:
         read = read_items(options, results.sample)
     elif value_columns(options):
         raise Refusal("A column of costs or of usage needs a table of items", "or give one number")
-    return results, replace(read, time_unit=results.settings.time_unit)
+    # A meter's name does not make its readings calendar time.
+    unit = results.settings.time_unit if results.calendar else time_unit_of(results)
+    return results, replace(read, time_unit=unit)
 
 
 def _answer(options: Options, results: Results, read: Arguments, step: Step) -> str:

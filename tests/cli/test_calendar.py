@@ -166,7 +166,7 @@ def test_a_fit_from_python_knows_its_labels_in_a_file(run):
     run(f"forecast fleet.fit items.csv {line}")
     assert_written(fit.forecast(90, items=items, by="model"))
     assert_written(fit.remaining_life(90, items=items), "each.csv")
-    run("forecast fleet.fit fleet.csv --horizon 90 --forecast out.csv")
+    run("forecast fleet.fit fleet.csv --horizon 90d --forecast out.csv")
     assert pd.read_csv("out.csv")["expected"][0] == pytest.approx(fit.forecast(90).iloc[0, 0], 0.01)
 
 
