@@ -253,6 +253,28 @@ def test_a_backtest_is_the_forecast_that_the_records_then_gave(options):
     assert fit.backtest(184 * DAY)["observed"].item() == table["observed"].sum()
 
 
+def test_a_backtest_is_the_same_when_items_come_in_several_rows():
+    middle = FLEET["start"] + FLEET["days"] // 2 * DAY
+    rows = [FLEET.assign(end=middle, failed=False), FLEET.assign(entry=middle)]
+    rows = pd.concat(rows).rename_axis("serial").reset_index()
+    split = pooled(rows, event_observed="failed", item="serial", entry="entry")
+    columns = ["expected", "observed"]
+    assert_same(split.backtest(periods=4)[columns], pooled().backtest(periods=4)[columns], 1e-5)
+    assert_same(
+        split.forecast(periods=4)["expected"], pooled().forecast(periods=4)["expected"], 1e-5
+    )
+
+
+def test_a_backtest_of_monthly_dates_is_the_forecast_that_they_then_gave():
+    data = simulated(20_000, scale=300)[["start", "end"]].apply(lambda c: c.dt.to_period("M"))
+    then = data[data["start"] <= "2024-09"]
+    then = then.assign(end=then["end"].where(then["end"] <= "2024-09"))
+    past = pooled(then, as_of="2024-09", unit=None).forecast(periods=3)
+    table = pooled(data, unit=None).backtest(periods=3)
+    assert_allclose(table["expected"], past["expected"], rtol=2e-3)
+    assert_allclose(table["expected"], table["observed"], rtol=0.1)
+
+
 def test_a_backtest_follows_a_removed_item_only_while_it_served():
     gone = FLEET["end"].fillna(pd.Series(pd.Timestamp("2024-07-31"), FLEET.index))
     data = FLEET.assign(end=gone)[FLEET["start"] < "2024-06"]

@@ -219,6 +219,16 @@ def test_a_backtest_is_the_forecast_that_the_chart_then_gave():
     assert_frame_equal(table, pooled().backtest(periods=3, cut_date="Jul 2024"))
 
 
+@pytest.mark.parametrize("gone", [0.5, 1.0])
+def test_a_backtest_keeps_a_charts_warranty_and_its_late_start(gone):
+    chart = simulated(gone, limit=4).iloc[:, 3:]
+    table = pooled(chart, max_age=4).backtest(periods=2, by="unit")
+    then = pooled(chart, max_age=4, as_of="2024-08").forecast(periods=2, by="unit")
+    assert_allclose(table["expected"], then["expected"][table.index], rtol=1e-3)
+    assert table["expected"].sum() == pytest.approx(then["expected"].sum(), 1e-3)
+    assert table["observed"].sum() == chart.iloc[:8, -2:].sum().sum()
+
+
 def test_plants_modes_groups_and_covariates(tmp_path):
     parts = [
         LONG.assign(plant=plant, cause=cause, n=LONG["n"] // part)
