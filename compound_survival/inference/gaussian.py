@@ -1,7 +1,7 @@
 """A normal distribution given by its precision, with a dense part and a sparse one."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -37,7 +37,7 @@ class Gaussian:
         common = information.common + np.diag(diagonal[:size])
         self._factors, self._slopes = None, information.cross
         if information.random is not None:
-            self._factors = _factorise(information.random, diagonal[size:])
+            self._factors = _Factors(information.random, diagonal[size:])
             self._slopes = -self._factors.solve(information.cross)
             common += information.cross.T @ self._slopes
         scale = np.where(np.diag(common), np.abs(np.diag(common)), 1.0) ** -0.5
@@ -77,23 +77,49 @@ class Gaussian:
         scores = normal_scores(count, size + len(self._slopes))
         draws = self.with_random(scores[:, :size] @ self._root.T)
         if (factors := self._factors) is not None:
-            # The precision is P·L·D·Lᵀ·Pᵀ, so its inverse times P·L·√D is a root of the covariance.
-            root = factors.L @ (np.sqrt(factors.U.diagonal())[:, None] * scores[:, size:].T)
-            draws[:, size:] += factors.solve(root[factors.perm_r]).T
+            draws[:, size:] += factors.draws(scores[:, size:].T).T
         return draws
 
 
-def _factorise(information: sparse.csc_array, diagonal: Floats) -> Any:
-    """Factors of the sum, damped as by Levenberg until it is positive definite."""
-    damping = np.abs(information).sum(axis=0)
-    for share in (0.0, 0.01, 0.1, 0.3, 1.1):
-        matrix = sparse.csc_array(information + sparse.diags_array(diagonal + share * damping))
-        factors = splu(
-            matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
-        if factors.U.diagonal().min() > diagonal.min() / 2:
-            break
-    return factors
+class _Factors:
+    """Factors of a matrix plus a diagonal, damped as by Levenberg until that is positive definite.
+
+    Effects that meet the fewest others are eliminated first. SuperLU's own orderings would take
+    longer than the factors, as a crossed level meets nearly all the rest.
+    """
+
+    def __init__(self, information: sparse.csc_array, diagonal: Floats) -> None:
+        self._order = np.argsort(np.diff(information.indptr), kind="stable")
+        self._place = np.argsort(self._order)
+        ordered = information[:, self._order]
+        ordered.indices = self._place[ordered.indices].astype(ordered.indices.dtype)
+        ordered.has_sorted_indices = False
+        diagonal, damping = diagonal[self._order], np.abs(ordered).sum(axis=0)
+        for share in (0.0, 0.01, 0.1, 0.3, 1.1):
+            matrix = sparse.csc_array(ordered + sparse.diags_array(diagonal + share * damping))
+            self._lu = splu(
+                matrix,
+                "NATURAL",
+                diag_pivot_thresh=0,
+                relax=1,
+                panel_size=1,
+                options={"SymmetricMode": True},
+            )
+            self._pivots = self._lu.U.diagonal()
+            if self._pivots.min() > diagonal.min() / 2:
+                break
+
+    def solve(self, table: Floats) -> Floats:
+        """The inverse times a vector or a table."""
+        return np.asarray(self._lu.solve(table[self._order])[self._place])
+
+    def draws(self, scores: Floats) -> Floats:
+        """Normal draws of this precision, from standard ones."""
+        # The precision is P·L·D·Lᵀ·Pᵀ, so its inverse times P·L·√D is a root of the covariance.
+        pivot = self._lu.perm_r
+        own = scores[self._order][np.argsort(pivot)]
+        root = self._lu.L @ (np.sqrt(self._pivots)[:, None] * own)
+        return np.asarray(self._lu.solve(root[pivot])[self._place])
 
 
 def normal_scores(count: int, size: int, seed: int = 1968) -> Floats:

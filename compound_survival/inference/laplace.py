@@ -193,11 +193,11 @@ class Laplace:
 
     def leverages(self) -> Floats:
         """The share of each owner's residual that the other parameters are fitted to."""
-        likelihood, errors = self.likelihood, self.gaussian.draws(2 * tuning.FEWEST_DRAWS)
+        likelihood, errors = self.likelihood, self.gaussian.draws(2 * tuning.FEWEST_DRAWS)[::2]
         moves = likelihood.deviations(self.mode, errors) + errors[:, self.model.index("level")]
         precision = likelihood.information(self.mode)
         leverages = np.minimum(
-            moves.var(axis=1) * precision / (1 + precision * self.spread**2), 0.9
+            np.mean(moves**2, axis=1) * precision / (1 + precision * self.spread**2), 0.9
         )
         # They sum to at most the parameters' degrees of freedom, which selection by entry can hide.
         freedom = np.sum(np.maximum(1 - self.variances / self.prior.sd**2, 0.0))

@@ -203,8 +203,10 @@ class Model:
             total = self.regression.effects(coefficients, rows.covariates)
         for name, block in self.intercepts.items():
             # A group that the fit has not seen has no effect here.
-            values = np.concatenate([x[..., self[name]].T, np.zeros((1, *x.shape[:-1]))])
-            total = total + values[np.minimum(codes_of(rows, block), block.count)]
+            values = np.zeros((block.count + 1, *x.shape[:-1]))
+            values[:-1] = x[..., self[name]].T
+            found = values.take(codes_of(rows, block), axis=0, mode="clip")
+            total = np.add(found, total, out=found)
         return total
 
     def centre_strata(self, x: Floats) -> None:

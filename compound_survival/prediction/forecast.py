@@ -9,6 +9,7 @@ from scipy import sparse
 
 from compound_survival.arrays import TINY, Bools, Floats, Ints, compact, sum_by
 from compound_survival.posterior import WORK, Hazards, Predictive
+from compound_survival.prediction.between import Moments, anchors_among, progress
 from compound_survival.prediction.counts import AfterFailure, count_moments
 from compound_survival.prediction.distribution import Counts
 from compound_survival.sample import Items
@@ -17,7 +18,8 @@ MAX_HORIZONS = 1000
 _BEYOND = 0.1  # The share of service time past the oldest age seen that earns a warning.
 _MIXTURES = 1500  # More counts than this each get one distribution, and not one a scenario.
 _CORRECTIONS = 400_000  # Items × horizons, past which a total takes its cohorts' averages.
-_RENEWAL_COST, _MANY_HORIZONS = 12, 64  # Renewals, and more horizons, take fewer scenarios.
+_SERVICE_WORK = 20_000_000  # Items × horizons.
+_RENEWAL_COST = 12  # Renewals take fewer scenarios.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +60,15 @@ class Part(NamedTuple):
     oldest: Floats | float
 
 
-class _Moments(NamedTuple):
-    """Counts' expected values, and their means and variances as counts × scenarios."""
-
-    expected: Floats
-    mean: Floats
-    variance: Floats
-
-
 def forecast(parts: list[Part], sets: list[Ints], count: int, question: Question) -> Counts:
     """A count for each of `count` sets of items and each horizon, given each part's items' sets."""
     found, most = [], np.full(count, 0.0 if question.after_failure == "lost" else np.inf)
     for part, codes in zip(parts, sets, strict=True):
-        moments = zip(*_moments(part, codes, count, question), strict=True)
-        found.append(_Moments(*(np.stack(column, axis=1) for column in moments)))
+        found.append(_moments(part, codes, count, question))
         most += sum_by(codes, part.items.count, count)
     size = min(own.mean.shape[-1] for own in found)
-    mean, variance = (
-        np.reshape(sum(own[i][..., :size] for own in found), (-1, size)) for i in (1, 2)
-    )
+    mean = np.reshape(sum(own.mean[..., :size] for own in found), (-1, size))
+    variance = np.reshape(sum((own.within + own.shared)[..., :size] for own in found), (-1, size))
     expected = np.ravel(sum(own.expected for own in found))
     return Counts(expected, mean, variance, most.repeat(len(question.horizons)))
 
@@ -88,22 +80,39 @@ def beyond_data(parts: list[Part], sets: list[Ints], count: int, horizons: Float
     return np.ravel(past > _BEYOND * whole)
 
 
-def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator[_Moments]:
-    """For each horizon, the moments of each set's count."""
-    posterior, items, horizons, after = *part[:2], question.horizons, question.after_failure
-    work = (
-        WORK
-        / max(1, len(horizons) / _MANY_HORIZONS)
-        / (_RENEWAL_COST if after == "replaced" else 1)
+def _moments(part: Part, sets: Ints, count: int, question: Question) -> Moments:
+    """The moments of each set's count at each horizon."""
+    horizons, after = question.horizons, question.after_failure
+    work = WORK / (_RENEWAL_COST if after == "replaced" else 1)
+    predictive = part.posterior.predictive(part.items, apart=sets if count > 1 else None, work=work)
+    anchors = anchors_among(horizons, predictive)
+    merged = count * len(horizons) > _MIXTURES and not question.jointly
+    fewer = replace(question, horizons=horizons[anchors])
+    found = Moments.stacked(list(_at_each(predictive, part.copies, sets, count, fewer, merged)))
+    if len(anchors) == len(horizons):
+        return found
+    return found.at(
+        anchors, progress(predictive, sets, count, horizons, after), question.cumulative
     )
-    predictive = posterior.predictive(items, apart=sets if count > 1 else None, work=work)
+
+
+def _at_each(
+    predictive: Predictive,
+    copies: Floats | float,
+    sets: Ints,
+    count: int,
+    question: Question,
+    merged: bool,
+) -> Iterator[Moments]:
+    """The same, horizon by horizon. The scenarios may be `merged` into one."""
+    items, horizons, after = predictive.items, question.horizons, question.after_failure
     newcomers, weights = None, predictive.weights
     if after == "replaced" and question.newcomer is not None:
         fresh = replace(predictive.cohorts, unit=0 * predictive.cohorts.unit)
         newcomers = question.newcomer.predictive(
-            fresh, work=work, scenarios=len(weights) - 1, exact=True
+            fresh, work=WORK / _RENEWAL_COST, scenarios=len(weights) - 1, exact=True
         )
-    tally = _Tally(predictive, sets, count, part.copies)
+    tally = _Tally(predictive, sets, count, copies)
     corrects = count > 1 or len(items) * len(horizons) <= _CORRECTIONS or predictive.has_own_curves
     chances, earlier, counted, since = predictive.chances, np.zeros(1), np.zeros(1), 0.0
     greatest = max(cause.worth for cause in predictive.causes)
@@ -124,7 +133,7 @@ def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator
         shared = np.vecdot(chances, (mean - first[..., None]) ** 2)
         within = np.vecdot(chances, variance) * (predictive.batch if after == "repaired" else 1.0)
         point = weights @ first
-        if count * len(horizons) > _MIXTURES and not question.jointly:
+        if merged:
             shared = (shared + (first - first[1:].mean(axis=0)) ** 2)[1:].mean(
                 axis=0, keepdims=True
             )
@@ -133,14 +142,16 @@ def _moments(part: Part, sets: Ints, count: int, question: Question) -> Iterator
             first, shared, within = first[1:], shared[1:], within[1:]
         if each is not None:
             tally.scale(np.minimum(each / np.maximum(point, TINY)[predictive.cohort], 100.0))
-        variance = tally.sum(within, squared=True) + tally.by_unit(shared)
+        doubt = tally.by_unit(shared)
         if predictive.row_exposure is not None:
             # A longer period averages over the variation of several rows.
-            ahead = tally.unit_sums(items.count) * (horizon - since) / np.maximum(part.copies, 1)
+            ahead = tally.unit_sums(items.count) * (horizon - since) / np.maximum(copies, 1)
             share = np.minimum(predictive.row_exposure / (ahead + TINY), 1.0)
-            variance += tally.by_unit(first**2 + shared, predictive.row_dispersion * share)
+            doubt += tally.by_unit(first**2 + shared, predictive.row_dispersion * share)
         since = 0.0 if question.cumulative else horizon
-        yield _Moments(tally.sum(point[None])[:, 0], tally.sum(first), variance)
+        yield Moments(
+            tally.sum(point[None])[:, 0], tally.sum(first), tally.sum(within, squared=True), doubt
+        )
 
 
 def _item_means(
@@ -213,6 +224,10 @@ def _service(part: Part, sets: Ints, count: int, horizons: Floats) -> Floats:
     """Each set's time in service past the oldest age seen, and in all, up to each horizon."""
     items, times = part.items, np.empty((2, count, len(horizons)))
     covered = np.maximum(part.oldest - items.age, 0.0)
+    if count == 1:  # A share of the items tells as much.
+        some = slice(None, None, len(items) * len(horizons) // _SERVICE_WORK + 1)
+        scale = items.count.sum() / (items.count[some].sum() + TINY)
+        items, covered = replace(items.take(some), count=scale * items.count[some]), covered[some]
     for column, horizon in enumerate(horizons):
         window = items.window(horizon)
         for row, time in enumerate([np.maximum(window - covered, 0.0), window]):

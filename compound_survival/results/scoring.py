@@ -18,6 +18,7 @@ from compound_survival.sample.rounding import read_rounding
 
 FAMILIES = ("exponential", "weibull", "gompertz", "gamma", "lognormal", "flexible")
 METHODS = ("auto", "gamma", "npmle", "product-limit", "pooled")
+_FINENESS = 4  # Of the classes. Their error is then far below that from fold to fold.
 
 
 def held_out_scores(
@@ -64,7 +65,7 @@ def _score(sample: Sample, settings: Settings, held: Floats) -> float:
     population, whole = fit.rule.population, fit.prepare(sample)
 
     def log_likelihood(rows: Sample) -> float:
-        return population.log_likelihood(population.likelihood(rows, fitted_units=True))
+        return population.log_likelihood(population.likelihood(rows, fitted_units=True), _FINENESS)
 
     if sample.weight_type == "sampling" and (sample.unit is None or sample.selected):
         # Unit weights are rescaled with each sample, so the held rows are scored by their share.
