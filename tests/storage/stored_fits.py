@@ -27,6 +27,7 @@ from compound_survival.storage import versions
 from compound_survival.storage.records import RECORDS
 
 NAMES = ["a", "b", "c"]
+AS_OF = pd.Timestamp("2024-12-31")
 DAYS = pd.date_range("2024-03-30", periods=3)
 
 
@@ -108,6 +109,8 @@ def fleet(seed=0, size=96):
     columns["sound"] = np.where(life < end, inspected, end)
     columns["found"] = np.where(life < end, inspected + 0.25, np.inf)
     columns["cause"] = np.where(life < end, rng.choice(["seal", "bearing"], size), None)
+    columns["start"] = AS_OF - pd.to_timedelta(np.ceil(100 * end), "D")
+    columns["stop"] = (AS_OF - pd.to_timedelta(np.floor(100 * (end - life)), "D")).where(life < end)
     return pd.DataFrame(columns)
 
 
@@ -116,6 +119,8 @@ AGES = {"durations": "age", "event_observed": "failed"}
 UNITS = AGES | {"unit": "batch"}
 COUNTS = {"durations": "count"}
 CENSORING = stats.uniform(0, scale=2)
+MONTHS = pd.period_range("2024-01", periods=3, freq="M")
+CHART = pd.DataFrame([[2, 5, 7], [None, 1, 6], [None, None, 3]], MONTHS, MONTHS)
 BOUNDED = {"bounds": (0.05, 8.0)}
 
 KINDS = {
@@ -135,6 +140,16 @@ KINDS = {
         CompoundFitter("weibull", "pooled"),
         "fit_interval_censoring",
         {"lower_bound": "sound", "upper_bound": "found", "unit": "batch", "mode": "cause"},
+    ),
+    "dates": (
+        CompoundFitter("weibull", "pooled"),
+        "fit_dates",
+        {"start": "start", "end": "stop", "as_of": AS_OF, "unit": "batch", "usage": "load"},
+    ),
+    "warranty": (
+        CompoundFitter("weibull", "pooled"),
+        "fit_warranty",
+        {"chart": CHART, "shipped": 200, "max_age": 6},
     ),
     "lognormal": (CompoundFitter("lognormal", "npmle"), "fit", UNITS),
     "totals": (
@@ -186,7 +201,8 @@ _FIT_ONLY = ("formula", "refit_growth", "failure_value")
 
 def fitted(kind):
     fitter, way_in, arguments = KINDS[kind]
-    return getattr(fitter, way_in)(data=fleet(), **arguments)
+    table = {} if way_in == "fit_warranty" else {"data": fleet()}
+    return getattr(fitter, way_in)(**table, **arguments)
 
 
 def predicted(kind, fit):
@@ -194,6 +210,8 @@ def predicted(kind, fit):
     _, way_in, arguments = KINDS[kind]
     if way_in == "fit_interval_censoring":
         arguments = UNITS | {"mode": "cause"}
+    if way_in in ("fit_dates", "fit_warranty"):
+        arguments = AGES
     arguments = {name: value for name, value in arguments.items() if name not in _FIT_ONLY}
     return getattr(fit, _PREDICT.get(way_in, "predict"))(data=fleet(1, 16), **arguments)
 
