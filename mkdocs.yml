@@ -34,6 +34,8 @@ nav:
   - Tutorial: index.md
   - Using it:
       - data.md
+      - inspections-and-modes.md
+      - dates.md
       - choosing.md
       - predictions.md
       - plots.md
