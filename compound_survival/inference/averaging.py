@@ -7,18 +7,23 @@ from scipy import special
 
 from compound_survival.arrays import Floats
 from compound_survival.inference import tuning
+from compound_survival.inference.detail import Draws, detailed_priors
 from compound_survival.inference.gaussian import even_scores
 from compound_survival.inference.laplace import Laplace
 from compound_survival.inference.layout import Limits
-from compound_survival.inference.priors import PriorDraws
+from compound_survival.inference.priors import PriorDraws, Widening
 from compound_survival.inference.sampler import resample, sample_models
 from compound_survival.inference.scenarios import evenly_ordered
-from compound_survival.inference.target import Line, Target
+from compound_survival.inference.target import Line, Nodes, Target
 from compound_survival.model import hyperpriors, kinds
+from compound_survival.model.mixture import Mixture
 
 _POOL, _CENTRAL = 768, 64  # Draws from which each place takes its nearest, and those of the centre.
+DETAILED = "detailed"
+_RIVALS = 128
 _MANY_UNITS = 10_000.5  # More make narrower ridges, and leave the sampler less of the time.
 _ATTEMPTS, _MISLED = 4, 10.0  # Runs of the sampler, and a gain in log evidence over the gamma.
+_FEW_FAILED = 10
 _SURE_SHAPE = 0.02  # A standard error in log shape below which little can hide behind it.
 
 
@@ -34,8 +39,6 @@ class Average:
         Of each kind of prior, by name.
     units_differ
         The probability that the units are not all alike, from even prior odds.
-    widening
-        The spread that the data could hide within clusters, and behind the shape.
     """
 
     line: Line
@@ -44,7 +47,7 @@ class Average:
     drawn: PriorDraws
     probabilities: dict[str, float]
     units_differ: float
-    widening: tuple[float, float]
+    widening: Widening
 
 
 def average_priors(fit: Laplace, limits: Limits) -> Average:
@@ -53,7 +56,7 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
     weights = np.maximum(likelihood.weights, 0.0)
     failed = float(weights @ np.minimum(likelihood.failures, 1.0))
     firsts = failed / float(weights @ likelihood.failures)
-    target = Target(fit, Line.of(fit, firsts), limits, failed / likelihood.size)
+    target = Target(fit, limits, failed / likelihood.size, firsts)
     moves = 3 if likelihood.size < _MANY_UNITS else 6
     odds = np.array([kind.probability for kind in target.kinds])
     target.trim()
@@ -78,6 +81,18 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
     others = special.logsumexp(log_evidence[1:], b=odds[1:] / odds[1:].sum())
 
     nodes, line, priors = target.nodes, target.nodes.line, target.priors(states)
+    probabilities = {kind.name: float(p) for kind, p in zip(target.kinds, chances, strict=True)}
+    differ = float(special.expit(others - log_evidence[0]))
+    never_fail = _share_that_may_never_fail(priors, log_evidence, odds)
+    picks = resample(shares, _RIVALS)
+    freedom = float(chances @ [1 + kind.size for kind in target.kinds])
+    if found := detailed_priors(fit, target, Draws(priors.take(picks), u[picks]), freedom):
+        detailed, weight = found
+        priors, u = Mixture.joined([priors, detailed.priors]), np.append(u, detailed.places)
+        count = len(detailed.places)
+        shares = np.append(shares * (1 - weight), np.full(count, weight / count))
+        probabilities = {name: p * (1 - weight) for name, p in probabilities.items()}
+        probabilities[DETAILED] = weight
     picks = resample(shares, _POOL if line.reach else tuning.SCENARIOS)
     picks = picks[np.argsort(u[picks], kind="stable")]
 
@@ -95,20 +110,28 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
     places, drawn = gather(count, tuning.SCENARIOS // count)
     centre, central = gather(1, _CENTRAL) if line.reach else (places, drawn)
 
-    typical_error = (
-        np.average(nodes.widths**-2.0, weights=np.maximum(nodes.classes.weights, 0)) ** -0.5
-    )
-    shape_error = np.sqrt(fit.variances[model["shape"]].sum())
-    hidden = firsts**2 * min(1.0, shape_error / _SURE_SHAPE) * nodes.scale
+    widening = _widening(fit, nodes, failed, firsts, never_fail)
     return Average(
-        line,
-        np.vstack([centre, places]),
-        central,
-        drawn,
-        {kind.name: float(p) for kind, p in zip(target.kinds, chances, strict=True)},
-        float(special.expit(others - log_evidence[0])),
-        (
-            hyperpriors.CLUSTER_WIDENING * min(typical_error, nodes.scale),
-            hyperpriors.CONFOUNDED_WIDENING[model.family.link] * hidden,
-        ),
+        line, np.vstack([centre, places]), central, drawn, probabilities, differ, widening
     )
+
+
+def _widening(fit: Laplace, nodes: Nodes, failed: float, firsts: float, never: float) -> Widening:
+    """What could be hidden, where so many units have failed, with this share of first failures."""
+    shape_error = np.sqrt(fit.variances[fit.model["shape"]].sum())
+    behind_shape = hyperpriors.CONFOUNDED_WIDENING[fit.model.family.link]
+    behind_shape *= min(1.0, shape_error / _SURE_SHAPE)
+    behind_chance = hyperpriors.SMALL_FLEET_WIDENING / np.sqrt(1 + failed / _FEW_FAILED)
+    every = float(np.hypot(behind_shape, behind_chance)) * firsts**2 * nodes.scale
+    modes, errors = nodes.unit_errors()
+    clusters = hyperpriors.CLUSTER_WIDENING * np.minimum(errors, nodes.scale)
+    return Widening(modes, clusters, every, never)
+
+
+def _share_that_may_never_fail(priors: Mixture, log_evidence: Floats, odds: Floats) -> float:
+    """The mean share that never fail, up to a half, had the kinds that hold any been even odds."""
+    shares = 1 - priors.weight.sum(axis=1).reshape(len(odds), -1).mean(axis=1)
+    if not (holds := shares > 1e-9).any():
+        return 0.0
+    even = odds / np.where(holds, odds[holds].sum(), odds[~holds].sum())
+    return min(float(special.softmax(log_evidence + np.log(even)) @ shares), 0.5)

@@ -93,6 +93,14 @@ class Classes:
         """The average of a unit quantity in each class."""
         return values if self.peaks is None else sum_by(self.code, self.share * values, len(self))
 
+    def coarseness(self) -> float:
+        """The least spread of a prior under which bins wider than their curves leave no trace."""
+        if self.peaks is None:
+            return 0.0
+        position, width, _ = self.peaks
+        scatter = self.average((position - self.average(position)[self.code]) ** 2)
+        return float(np.sqrt((4 * scatter - self.average(width**2)).max(initial=0.0)))
+
     @cached_property
     def neighbours(self) -> tuple[Ints, Floats]:
         """For each unit, a class, and how far the unit lies from that class towards the next."""

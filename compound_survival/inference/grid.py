@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from compound_survival.arrays import OFF_EDGE, Floats
 from compound_survival.families import Family
@@ -89,19 +90,17 @@ class Grid:
         used = priors.weight > 0
         mode = np.clip(priors.mode[used], self.x[0], self.x[-1])
         scale = np.maximum(priors.scale[used], 0.5 * self.spacing(mode))
-        skew = priors.skew[used]
-        skew = np.where(np.abs(skew) < 1e-5, 1e-5, skew)[:, None]
         table = self.x - mode[:, None]
-        table *= skew / scale[:, None]
-        table -= np.expm1(np.minimum(table, 50.0))
-        table *= skew**-2
+        table *= 1 / scale[:, None]
+        skewed = np.flatnonzero(np.abs(skew := priors.skew[used]) > 1e-5)
+        bent = table[skewed] * skew[skewed, None]
+        bent -= np.expm1(np.minimum(bent, 50.0))
+        table *= table
+        table *= -0.5
+        table[skewed] = bent * skew[skewed, None] ** -2
         np.exp(np.maximum(table, FLOOR, out=table), out=table)
-        table *= (priors.weight[used] / (table @ self.widths))[:, None]
-        parts = used.sum(axis=1)
-        first = np.cumsum(parts) - parts
-        total = table[first]
-        for extra in range(1, parts.max()):
-            total[parts > extra] += table[first[parts > extra] + extra]
+        shares, ends = priors.weight[used] / (table @ self.widths), np.cumsum(used.sum(axis=1))
+        total = sparse.csr_array((shares, np.arange(len(shares)), np.append(0, ends))) @ table
         masses = np.empty((len(priors), len(self)))
         masses[:, 0] = 1 - priors.weight.sum(axis=1)
         masses[masses[:, 0] < 1e-12, 0] = 0.0

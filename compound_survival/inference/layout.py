@@ -63,7 +63,7 @@ def grid_for(
     curves: Sequence[Curves],
     weights: Floats,
     shifts: Floats,
-    pooled: tuple[Floats, float],
+    pooled: tuple[Floats, Floats | float],
     span: Limits,
     has_zero: bool,
     most: int,

@@ -6,10 +6,9 @@ from scipy import optimize
 from compound_survival.arrays import TINY, Floats
 
 _STEPS = 300
-_GAP = 1e-6
 
 
-def solve_npmle(table: Floats, weights: Floats) -> tuple[Floats, float]:
+def solve_npmle(table: Floats, weights: Floats, tolerance: float = 1e-6) -> tuple[Floats, float]:
     """The best masses, and a bound on how far their log-likelihood is from the maximum.
 
     Parameters
@@ -19,6 +18,8 @@ def solve_npmle(table: Floats, weights: Floats) -> tuple[Floats, float]:
     weights
         Negative weights divide, as selection by entry does. The problem is then not concave, and
         the bound is on the gain from the next step only.
+    tolerance
+        The bound at which to stop.
     """
     real, size = weights > 0, table.shape[1]
     likelihood, counts = table[real], weights[real]
@@ -37,7 +38,7 @@ def solve_npmle(table: Floats, weights: Floats) -> tuple[Floats, float]:
     for _ in range(_STEPS * (1 + 10 * bool(len(entered)))):
         cost, marginal = np.maximum(cost_of(masses), TINY), likelihood @ masses
         gradient = counts / marginal @ likelihood / cost
-        if (gap := total * float(np.log(gradient.max()))) < _GAP:
+        if (gap := total * float(np.log(gradient.max()))) < tolerance:
             break
         support |= _peaks(gradient) & (gradient > 1)
         # In shares of the cost, the masses of the tangent problem lie on a plain simplex.

@@ -16,7 +16,7 @@ from compound_survival.inference.fitting import fitted_rows
 from compound_survival.inference.layout import Limits
 from compound_survival.inference.likelihood import Likelihood, likelihood_of
 from compound_survival.inference.likelihood.tabulated import IMPOSSIBLE
-from compound_survival.inference.priors import ClassPosteriors, PriorDraws, PriorTable
+from compound_survival.inference.priors import ClassPosteriors, PriorDraws, PriorTable, Widening
 from compound_survival.inference.terms import Terms
 from compound_survival.model.model import By, codes_of
 from compound_survival.posterior import Marginals, Posterior, Scenarios
@@ -34,8 +34,6 @@ class Population:
         their posterior, both are on a grid.
     plug_in
         Whether estimates use the central prior alone.
-    widening
-        The spread that is added to clusters, and to every prior, for the units' intervals.
     own_curves
         Each fitted unit's position among those that have a curve, or −1.
     """
@@ -47,7 +45,7 @@ class Population:
     plug_in: bool
     dispersion: Dispersion
     own_curves: Ints | None = None
-    widening: tuple[float, float] | None = None
+    widening: Widening | None = None
 
     @property
     def centre(self) -> Floats:
@@ -157,7 +155,7 @@ class Population:
         deviations: Floats | None,
     ) -> Posterior:
         model, terms, family = likelihood.model, likelihood.terms, likelihood.model.family
-        widened = [] if self.widening is None else [drawn.priors.widened(*self.widening)]
+        widened = [] if self.widening is None else [drawn.priors.widened(self.widening)]
         tables = drawn.tables(*widened)
         point, table = (central, central.tables()[0]) if self.plug_in else (drawn, tables[0])
         mean, ends = table @ point.theta, point.priors.grid.points[[0, -1]]
@@ -194,9 +192,13 @@ class Population:
             *(*point.priors.grid.cells, offset, None if self.plug_in else error, self.limits),
         )
         low, high = drawn.priors.grid.cells
+        cumulatives = np.cumsum(tables, axis=2)
+        if self.widening is not None:
+            least = self.widening.never_fail * ~drawn.curves[0].peaks.failed
+            cumulatives[-1] = np.maximum(cumulatives[-1], least[:, None])
         uncertain = [
-            replace(marginals, cumulative=np.cumsum(own, axis=1), low=low, high=high, error=error)
-            for own in tables
+            replace(marginals, cumulative=own, low=low, high=high, error=error)
+            for own in cumulatives
         ]
         return Posterior(
             self.scenarios,

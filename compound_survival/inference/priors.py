@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,28 @@ from compound_survival.inference.likelihood.base import log_marginals
 from compound_survival.inference.likelihood.hazard import HazardCurves
 from compound_survival.model.mixture import Mixture
 from compound_survival.posterior.predictive import Atoms
+
+_FINER = 3.0  # A grid's blur goes with the square of its spacing, and regret with that of the blur.
+_AGREEING = 0.25  # The share of the priors that must have a cluster between the same two points.
+
+
+class Widening(NamedTuple):
+    """What units' intervals allow for, because the data could hide it.
+
+    Attributes
+    ----------
+    modes, clusters
+        The spread that is added to a cluster at each of some modes.
+    every
+        The spread that is added to every prior.
+    never_fail
+        The least chance that a unit without a failure has a rate of zero.
+    """
+
+    modes: Floats
+    clusters: Floats
+    every: float
+    never_fail: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +62,28 @@ class PriorDraws:
 
     def on_grid(self, family: Family, curves: list[Curves], weights: Floats) -> "PriorTable":
         """The priors on a grid that is laid out for some classes."""
-        pooled, has_zero = (self.level, self.level_error), can_be_zero(family, self.limits)
-        fineness = 1.0 if len(self.priors) > 1 else 3.0
-        shifts, most = np.zeros(len(curves)), tuning.MOST_POINTS
-        grid = grid_for(curves, weights, shifts, pooled, self.span, has_zero, most, fineness)
+        has_zero, shifts = can_be_zero(family, self.limits), np.zeros(len(curves))
+        most, fineness = tuning.MOST_POINTS, 1.0 if len(self.priors) > 1 else _FINER
+
+        def grid_around(anchors: tuple[Floats, Floats]) -> Grid:
+            return grid_for(curves, weights, shifts, anchors, self.span, has_zero, most, fineness)
+
+        errors = np.full(len(self.level), self.level_error)
+        grid = grid_around((self.level, errors))
+        if len(atoms := self._sharp_clusters(grid)):
+            widths = grid.spacing(atoms) / (_FINER * tuning.SPACING)
+            grid = grid_around((np.append(self.level, atoms), np.append(errors, widths)))
         return PriorTable(
             grid, grid.masses(self.priors).reshape(len(self.level), -1, len(grid)), self
         )
+
+    def _sharp_clusters(self, grid: Grid) -> Floats:
+        """The modes of the clusters that many priors agree on, and that a grid would blur."""
+        priors = self.priors
+        sharp = (priors.weight > 0) & (priors.weight < 1)
+        modes = priors.mode[sharp & (priors.scale < grid.spacing(priors.mode) / 2)]
+        cell = np.searchsorted(grid.x, modes)
+        return np.asarray(modes[np.bincount(cell)[cell] > _AGREEING * len(priors)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +123,12 @@ class PriorTable:
         peaked = curves.exposure > 0 if isinstance(curves, HazardCurves) else True
         return np.asarray(peaked & ((beyond & failed) | (width < grid.spacing(position))))
 
-    def widened(self, clusters: float, every: float) -> Self:
+    def widened(self, widening: Widening) -> Self:
         """The priors with a further spread."""
         assert self.draws is not None
-        masses = self.grid.masses(self.draws.priors.widened(clusters, every))
+        priors = self.draws.priors
+        clusters = np.interp(priors.mode, widening.modes, widening.clusters)
+        masses = self.grid.masses(priors.widened(clusters, widening.every))
         return replace(self, masses=masses.reshape(self.masses.shape))
 
 

@@ -1,16 +1,19 @@
 """Sequential Monte Carlo, for several models side by side."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from compound_survival.arrays import Bools, Floats
+from compound_survival.arrays import Bools, Floats, Ints
 from compound_survival.inference.tuning import CHAINS, KEPT_SHARE
 
 _ACCEPTANCE = 0.4  # The share of proposals that the stride is steered to.
 _INFLATION = 1.3  # Of the covariance, which few states underrate.
 _RISES = np.geomspace(1, 1e-9, 61)
+_NEGLIGIBLE = 7.0  # A model so far behind in log evidence is not worth its last moves.
+
+LogLikelihood: TypeAlias = Callable[[Floats, Ints], Floats]
 
 
 class Sampled(NamedTuple):
@@ -20,7 +23,7 @@ class Sampled(NamedTuple):
     log_evidence: Floats
 
 
-def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves: int) -> Sampled:
+def sample_models(log_likelihood: LogLikelihood, used: Bools, moves: int) -> Sampled:
     """Sample posteriors whose priors are standard normal, with a fixed seed.
 
     The likelihood is switched on by degrees. At each stage, chains start from a resample of all
@@ -30,48 +33,60 @@ def sample_models(log_likelihood: Callable[[Floats], Floats], used: Bools, moves
     Parameters
     ----------
     log_likelihood
-        Maps models × chains × dimensions to models × chains.
+        Maps some models × chains × dimensions, and those models' positions, to models × chains.
     used
         Which dimensions each model has.
     moves
         How many steps each chain takes at each stage.
     """
     rng, (models, size) = np.random.default_rng(1989), used.shape
-    each = np.arange(models)[:, None]
     states = rng.standard_normal((moves * CHAINS, size)) * used[:, None]
-    values = np.hstack([log_likelihood(part) for part in np.split(states, moves, axis=1)])
-    heat, log_evidence, stride = np.zeros(models), np.zeros(models), np.full(models, 0.7)
+    parts = np.split(states, moves, axis=1)
+    values = np.hstack([log_likelihood(part, np.arange(models)) for part in parts])
+    left, log_evidence, stride = np.ones(models), np.zeros(models), np.full(models, 0.7)
+
+    def stage(chosen: Ints, weights: Floats, count: int) -> tuple[Floats, Floats]:
+        mean, root = _fit_normal(states[chosen], weights[chosen], used[chosen])
+        picks = chosen[:, None], np.array([resample(row, CHAINS) for row in weights[chosen]])
+        z, value, heat, visited = states[picks], values[picks], 1 - left[chosen, None], []
+        white = (z - mean) @ np.linalg.inv(root).mT
+        for _ in range(count):
+            # Steps of mixed length serve both the bulk and narrow ridges.
+            lengths = _in_pairs(rng.lognormal(0, 0.7, (CHAINS // 2, 1)), 1)
+            step = np.minimum(stride[chosen, None, None] * lengths, 1)
+            noise = _in_pairs(rng.standard_normal((CHAINS // 2, size)), -1) * used[chosen, None]
+            new_white = np.sqrt(1 - step**2) * white + step * noise
+            new_z = mean + new_white @ root.mT
+            new_value = log_likelihood(new_z, chosen)
+            odds = ((z**2 - white**2 - new_z**2 + new_white**2).sum(axis=2)) / 2
+            moved = odds + heat * (new_value - value) > -rng.standard_exponential(CHAINS)
+            z = np.where(moved[..., None], new_z, z)
+            white = np.where(moved[..., None], new_white, white)
+            value = np.where(moved, new_value, value)
+            change = np.exp(1.5 * (moved.mean(axis=1) - _ACCEPTANCE))
+            stride[chosen] = np.clip(stride[chosen] * change, 0.01, 2.0)
+            visited.append((z, value))
+        every_z, every_value = (np.concatenate(v, axis=1) for v in zip(*visited, strict=True))
+        return every_z, every_value
+
     while True:
-        rise = _largest_rise(values, 1 - heat)
-        heat = np.where(rise == 1 - heat, 1.0, heat + rise)
+        rise = _largest_rise(values, left)
+        behind = np.flatnonzero(rise < left)
+        if len(behind):  # The others wait, at no cost, to take their last rise together.
+            rise[rise == left] = 0.0
+        left -= rise
         top = values.max(axis=1)
         weights = np.exp(rise[:, None] * (values - top[:, None]))
         log_evidence += rise * top + np.log(weights.mean(axis=1))
         weights /= weights.sum(axis=1, keepdims=True)
-        mean, root = _fit_normal(states, weights, used)
-        picks = np.array([resample(row, CHAINS) for row in weights])
-        z, value = states[each, picks], values[each, picks]
-        white = (z - mean) @ np.linalg.inv(root).mT
-        visited, done = [], bool(heat.min() == 1)
-        for _ in range(moves + 2 * done):
-            # Steps of mixed length serve both the bulk and narrow ridges.
-            lengths = _in_pairs(rng.lognormal(0, 0.7, (CHAINS // 2, 1)), 1)
-            step = np.minimum(stride[:, None, None] * lengths, 1)
-            noise = _in_pairs(rng.standard_normal((CHAINS // 2, size)), -1) * used[:, None]
-            new_white = np.sqrt(1 - step**2) * white + step * noise
-            new_z = mean + new_white @ root.mT
-            new_value = log_likelihood(new_z)
-            odds = ((z**2 - white**2 - new_z**2 + new_white**2).sum(axis=2)) / 2
-            odds += heat[:, None] * (new_value - value)
-            moved = odds > -rng.standard_exponential(CHAINS)
-            z = np.where(moved[..., None], new_z, z)
-            white = np.where(moved[..., None], new_white, white)
-            value = np.where(moved, new_value, value)
-            stride = np.clip(stride * np.exp(1.5 * (moved.mean(axis=1) - _ACCEPTANCE)), 0.01, 2.0)
-            visited.append((z, value))
-        states, values = (np.concatenate(part, axis=1) for part in zip(*visited, strict=True))
-        if done:
-            return Sampled(states, log_evidence)
+        if not len(behind):
+            break
+        states[behind], values[behind] = stage(behind, weights, moves)
+    picks = np.array([resample(row, (moves + 2) * CHAINS) for row in weights])
+    draws = states[np.arange(models)[:, None], picks]
+    likely = np.flatnonzero(log_evidence > log_evidence.max() - _NEGLIGIBLE)
+    draws[likely] = stage(likely, weights, moves + 2)[0]
+    return Sampled(draws, log_evidence)
 
 
 def resample(weights: Floats, count: int) -> np.ndarray:

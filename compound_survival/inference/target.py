@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import Floats, Ints
 from compound_survival.inference import tuning
 from compound_survival.inference.classes import Classes
 from compound_survival.inference.grid import Grid
@@ -137,6 +137,19 @@ class Nodes:
         """The standard error of the θ of units that are all alike."""
         return _level_error(self.classes.weights, self.widths)
 
+    def unit_errors(self) -> tuple[Floats, Floats]:
+        """Points on the link scale, and the typical standard error of the units at each."""
+        middle, count = len(self.levels) // 2, len(self.classes)
+        table = self.tables[middle * count : (middle + 1) * count, self.grid.has_zero :]
+        weights = np.maximum(self.classes.weights, 0.0) / self.widths
+        variances = weights @ table / ((weights / self.widths**2) @ table)
+        return self.grid.x + self.levels[middle], np.sqrt(variances)
+
+    @property
+    def above_pooled(self) -> float:
+        """How far the level lies above the pooled θ, at the middle of the line."""
+        return float((self.levels - self.pooled)[len(self.levels) // 2])
+
     def along(self, values: Floats, u: Floats) -> Floats:
         """Interpolate between values at the nodes."""
         return np.asarray(chebyshev.chebval(u, values @ _to_series(len(values))))
@@ -145,10 +158,13 @@ class Nodes:
 class Target:
     """The log-likelihood of the sampler's states: a level, a place on the line, a kind's own."""
 
-    def __init__(self, fit: Laplace, line: Line, limits: Limits, failed_share: float) -> None:
-        likelihood = fit.likelihood
+    def __init__(
+        self, fit: Laplace, limits: Limits, failed_share: float, first_failures: float
+    ) -> None:
+        likelihood, line = fit.likelihood, Line.of(fit, first_failures)
         self._fit, self._limits, self.nodes = fit, limits, Nodes.of(fit, line, limits)
         self._headroom = 5 + float(np.maximum(likelihood.weights, 0) @ likelihood.failures)
+        self._cut_short = failed_share * first_failures**2
         self._tolerance = 1 + 1e-4 * likelihood.size
         self._leverages = fit.leverages() if fit.is_restricted else None
         self.kinds = kinds.kinds_for(self.nodes.grid.has_zero, failed_share)
@@ -171,18 +187,20 @@ class Target:
         """Go on with another line."""
         self.nodes = Nodes.of(self._fit, line, self._limits)
 
-    def priors(self, states: Floats) -> Mixture:
-        """The states' priors, measured from the level at their place, one kind after another."""
-        return kinds.priors(self.kinds, states[..., 0], states[..., 2:], self.nodes.scale)
+    def priors(self, states: Floats, chosen: Ints | None = None) -> Mixture:
+        """The priors of some kinds' states in turn, measured from the level at their place."""
+        own = self.kinds if chosen is None else [self.kinds[index] for index in chosen]
+        scale, pooled = self.nodes.scale, -self.nodes.above_pooled
+        return kinds.priors(own, states[..., 0], states[..., 2:], scale, pooled)
 
     @staticmethod
     def place(states: Floats) -> Floats:
         """The states' places on the line, which are uniform a priori."""
         return np.asarray(special.erf(states[..., 1].ravel() / np.sqrt(2)))
 
-    def __call__(self, states: Floats) -> Floats:
+    def __call__(self, states: Floats, chosen: Ints) -> Floats:
         """The log-likelihoods, interpolated along the line."""
-        priors = self.priors(states)
+        priors = self.priors(states, chosen)
         values = self._at_nodes(priors)
         if values.shape[1] > 1:
             series, ceiling, error = self._series(values)
@@ -190,7 +208,7 @@ class Target:
             # A series that has not converged may overshoot, so it is held back by its own error.
             doubt = np.maximum(error - self._tolerance, 0.0)
             values = ceiling - np.exp(np.vecdot(series, cosines)) - 2 * doubt
-        return np.asarray((values.ravel() + self._restricted(priors)).reshape(states.shape[:2]))
+        return np.asarray(values.reshape(states.shape[:2]))
 
     def _series(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Chebyshev series of log(ceiling − value), the ceilings, and the errors near the top.
@@ -208,9 +226,15 @@ class Target:
         masses, count = nodes.grid.masses(priors), len(nodes.constants)
         logs = log_marginals(masses, nodes.tables, np.tile(weights, count))
         values = (logs.reshape(-1, len(weights)) @ weights).reshape(-1, count) + nodes.constants
+        return np.asarray(values + self.corrections(priors, masses, nodes.grid)[:, None])
+
+    def corrections(self, priors: Mixture, masses: Floats, grid: Grid) -> Floats:
+        """What is added to the log-likelihood of some priors, which have these masses on a grid."""
+        total = np.zeros(len(priors)) + self._restricted(priors)
         if self._fit.model.family.link == "log":
-            values += kinds.tail_penalty(masses, np.exp(nodes.grid.points))[:, None]
-        return np.asarray(values)
+            rates = np.exp(grid.points + self.nodes.above_pooled)
+            total += kinds.tail_penalty(masses, rates, self._cut_short)
+        return total
 
     def _restricted(self, priors: Mixture) -> Floats | float:
         """The correction, as in REML, for effects that were fitted to the same units."""

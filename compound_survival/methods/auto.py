@@ -25,9 +25,10 @@ _SECOND_MODE = 0.4  # Where a Weibull is likelier than this, the two modes are o
 class Auto(BayesMethod):
     """E[θ | all the data], with the prior and the shape integrated out. Its name is ``"auto"``.
 
-    The prior may be a point, a gamma, a normal or a skewed bell on the link scale, two or three
-    clusters, or a bell beside units that never fail. Each kind counts by its evidence. The
-    sampler's seed is fixed, so every run gives the same answer.
+    The prior may be a point, a bell or a plateau on the link scale, or a few clusters, perhaps
+    beside units that never fail. Each kind counts by its evidence. Where none of them fits, a
+    mixture of as many bells as the data can tell apart takes over. The sampler's seed is fixed,
+    so every run gives the same answer.
     """
 
     name: ClassVar[str] = "auto"

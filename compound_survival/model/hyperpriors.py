@@ -78,11 +78,36 @@ STRAY_GAP, STRAY_ITEMS = 2.0, 3
 """The record ends before a gap of this factor in age, if no more than so many items outlive it.
 They are as likely mistyped as real, and must not settle the extrapolation."""
 
+# The detailed prior, tuned on the scoreboard and the tuning scenarios
+
+
+class BellPrior(NamedTuple):
+    """Normal priors on the parameters of the detailed prior's bells, to keep a fit finite."""
+
+    odds_sd: float
+    never_fail: float
+    mode_sd: float
+    spread: float
+    common_spread_sd: float
+    own_spread_sd: float
+
+
+BELLS = BellPrior(4.0, -7.0, 3.0, 0.1, 1.5, 0.8)
+"""The log spreads share a part, so that several sharp clusters make the next likelier sharp."""
+PARAMETER_COST = 1.0
+"""In log-likelihood, as in Akaike's criterion. The evidence would charge half of log n, and so hold
+to too plain a prior until its misfit had cost several times the NPMLE's regret."""
+SEARCH_COST = 1.0
+"""In log-likelihood, for choosing among the bells. It grows with the detail that data resolve."""
+
 # Intervals of units, both tuned on the calibration benchmark
 
 CLUSTER_WIDENING = 0.35
-"""Short records cannot tell sharp clusters from a smooth prior, so a cluster gains this share of a
-typical unit's standard error."""
+"""Short records cannot tell sharp clusters from a smooth prior, so a cluster gains this share of
+the standard error of a unit in it."""
+SMALL_FLEET_WIDENING = 0.75
+"""The spread that a few single lifetimes can hide. Estimates gain by doubting a long upper tail,
+but intervals must allow for one. It fades as the root of the number of failures, from about ten."""
 CONFOUNDED_WIDENING = {"log": 0.45, "logit": 0.45, "identity": 0.9}
 """The spread that an estimated shape can hide where units seldom fail twice. A normal prior and a
 normal sigma are wholly alike to single lifetimes."""

@@ -1,5 +1,6 @@
 """Priors as mixtures of skewed bell curves on the link scale."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -32,6 +33,16 @@ class Mixture:
         mode, scale = mode[:, None], np.abs(scale)[:, None]
         return cls(np.ones(mode.shape), mode, scale, scale * gamma)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The priors of several lists in one, padded with components of no weight."""
+        width = max(part.weight.shape[1] for part in parts)
+
+        def padded(table: Floats) -> Floats:
+            return np.pad(table, [(0, 0), (0, width - table.shape[1])])
+
+        return cls(*(np.vstack([padded(getattr(p, f.name)) for p in parts]) for f in fields(cls)))
+
     def __len__(self) -> int:
         return len(self.weight)
 
@@ -43,7 +54,7 @@ class Mixture:
         """Each prior moved along the link scale."""
         return replace(self, mode=self.mode + shift[:, None])
 
-    def widened(self, clusters: float, every: float) -> Self:
+    def widened(self, clusters: Floats, every: float) -> Self:
         """The priors with a spread added to every component, and another where they are several."""
         several = np.count_nonzero(self.weight, axis=1, keepdims=True) > 1
         return replace(self, scale=np.sqrt(self.scale**2 + clusters**2 * several + every**2))

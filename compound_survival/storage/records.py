@@ -17,7 +17,7 @@ from compound_survival.inference.likelihood import Likelihood, likelihood_of
 from compound_survival.inference.likelihood.curves import HazardCurves, IntervalCurves
 from compound_survival.inference.likelihood.tabulated import GeneralCurves, Nodes
 from compound_survival.inference.population import Population
-from compound_survival.inference.priors import ClassPosteriors, PriorDraws, PriorTable
+from compound_survival.inference.priors import ClassPosteriors, PriorDraws, PriorTable, Widening
 from compound_survival.inference.summary import Effects
 from compound_survival.inference.terms import Terms
 from compound_survival.methods import known_censoring
@@ -153,6 +153,7 @@ RECORDS = {
     "grid": record(Grid),
     "prior draws": record(PriorDraws),
     "prior table": record(PriorTable),
+    "widening": record(Widening),
     "class posteriors": record(ClassPosteriors),
     "hazard curves": record(HazardCurves),
     "interval curves": record(IntervalCurves),

@@ -4,6 +4,7 @@ Here the prior on θ is of the gamma kind alone, so that each θ is integrated i
 engine is compared under `only_gamma`, which makes it assume the same.
 """
 
+from contextlib import contextmanager
 from unittest import mock
 
 import jax
@@ -13,6 +14,7 @@ from jax.scipy import special as functions
 from numpyro import diagnostics, infer
 from scipy import special, stats
 
+from compound_survival.inference import averaging
 from compound_survival.model import hyperpriors, kinds
 from compound_survival.model.hyperpriors import Amplitude
 from compound_survival.model.model import PROCESSES
@@ -24,10 +26,15 @@ jax.config.update("jax_enable_x64", True)
 _SCORES = np.linspace(-5, 5, 401)
 
 
+@contextmanager
 def only_gamma():
     """A context in which the default method gives every other kind of prior no chance."""
     chosen = [*(kind._replace(probability=1e-200) for kind in _OTHERS), _GAMMA]
-    return mock.patch.object(kinds, "kinds_for", return_value=chosen)
+    with (
+        mock.patch.object(kinds, "kinds_for", return_value=chosen),
+        mock.patch.object(averaging, "detailed_priors", return_value=None),
+    ):
+        yield
 
 
 class Chain:
@@ -44,9 +51,8 @@ class Chain:
         self.variations = kinds.priors(
             [_GAMMA], 0 * _SCORES[None], _SCORES[None, :, None], problem.scale
         ).scale[:, 0]
-        # Two atoms, of a tiny rate and of 1, have any squared variation.
-        upper = 1 / (1 + self.variations**2)
-        self.penalties = kinds.tail_penalty(np.c_[1 - upper, upper], np.array([1e-12, 1.0]))
+        # The penalty goes by E θ²/E θ over the pooled rate, which for an atom is its rate.
+        self.penalties = kinds.tail_penalty(np.eye(len(_SCORES)), np.exp(_SCORES), 1.0)
         if model.curve is not None:
             assert sample.time.max() <= model.curve.oldest
             seen = slice(model.curve.n_seen)
@@ -110,7 +116,10 @@ class Chain:
         shape, rate = self.gamma(state, totals)
         units = functions.gammaln(shape + self.failures) - functions.gammaln(shape)
         units += shape * jnp.log(rate) - (shape + self.failures) * jnp.log(rate + totals)
-        penalty = jnp.interp(state[self.model.index("spread")], _SCORES, self.penalties)
+        level = kinds._LEVEL_SCALE * self.problem.scale * jnp.sinh(state[self.model.index("level")])
+        weight = min(self.problem.cut_short / kinds._MANY_CUT_SHORT, 1.0)
+        excess = weight * (level + self.problem.above_pooled) + jnp.log1p(1 / shape)
+        penalty = jnp.interp(excess, _SCORES, self.penalties)
         return logs + units.sum() + penalty
 
     def either(self, state):

@@ -29,8 +29,9 @@ class Problem:
     """A sample, the model that a fit chose for it, and where that fit put its hyperpriors.
 
     The default method centres its hyperpriors on the best level for the other parameters, under a
-    prior of one component with this `spread`, and stretches them by `scale`. Those numbers are
-    part of what is assumed, so they are all that is taken from the engine.
+    prior of one component with this `spread`, and stretches them by `scale`. That level is
+    `above_pooled` rate. Those numbers are part of what is assumed, so they are all that is taken
+    from the engine.
     """
 
     sample: Sample
@@ -41,6 +42,7 @@ class Problem:
     scale: float
     shapes: np.ndarray
     levels: np.ndarray
+    above_pooled: float
 
     @classmethod
     def of(cls, fitter):
@@ -54,9 +56,14 @@ class Problem:
         places = np.linspace(-1, 1, 21)
         shapes = fit.model.log_shapes(line.at(places))[:, 0]
         levels = nodes.along(nodes.levels, places)
-        return cls(
-            sample, fit.model, shared.own_curves, fit.mode, fit.spread, nodes.scale, shapes, levels
-        )
+        placing = fit.spread, nodes.scale, shapes, levels, nodes.above_pooled
+        return cls(sample, fit.model, shared.own_curves, fit.mode, *placing)
+
+    @property
+    def cut_short(self):
+        """About the share of the units whose record a failure ends."""
+        failures = self.sample.by_unit(self.sample.events)
+        return np.mean(failures > 0) * (np.sum(failures > 0) / failures.sum()) ** 2
 
     def by_unit(self, values, rows=slice(None)):
         """Sum draws × some rows by unit."""

@@ -55,18 +55,36 @@ class Quadrature:
         )
         return logs[:, 2:].sum(axis=1)
 
-    def masses(self, kind, states):
-        """The priors on θ, as draws × grid."""
-        problem, x, own = self.problem, self.parameters(states), states[:, self.n_shared :]
+    def centres(self, x):
+        """The levels that priors are measured from."""
+        problem = self.problem
         centre = np.interp(self.model.log_shapes(x)[:, 0], problem.shapes, problem.levels)
         risks = np.exp(problem.effects(np.vstack([problem.mode, x]))).mean(axis=1)
-        centre -= np.log(risks[1:] / risks[0])
-        prior = kinds.priors([kind], own[None, :, 0], own[None, :, 1:], problem.scale)
+        return centre - np.log(risks[1:] / risks[0])
+
+    def tail_penalty(self, x, masses):
+        pooled = self.centres(x) - self.problem.above_pooled
+        rates = np.append(0, np.exp(self.grid[1:])) / np.exp(pooled[:, None])
+        return np.concatenate(
+            [
+                kinds.tail_penalty(m[None], r, self.problem.cut_short)
+                for m, r in zip(masses, rates, strict=True)
+            ]
+        )
+
+    def masses(self, kind, states):
+        """The priors on θ, as draws × grid."""
+        problem, own = self.problem, states[None, :, self.n_shared :]
+        prior = kinds.priors(
+            [kind], own[..., 0], own[..., 1:], problem.scale, -problem.above_pooled
+        )
+        centre = self.centres(self.parameters(states))
         prior, masses = prior.shifted(centre), np.zeros((len(states), len(self.grid)))
         for k in np.flatnonzero(prior.weight.any(axis=0)):
             mode = np.clip(prior.mode[:, [k]], self.grid[1], self.grid[-1])
             scale = np.maximum(prior.scale[:, [k]], np.interp(mode, self.grid, self.widths) / 2)
-            z, q = (self.grid - mode) / scale, np.maximum(prior.skew[:, [k]], 1e-5)
+            z, q = (self.grid - mode) / scale, prior.skew[:, [k]]
+            q = np.where(np.abs(q) < 1e-5, 1e-5, q)
             bell = np.exp((q * z - np.expm1(np.minimum(q * z, 50))) / q**2) * self.widths
             masses += prior.weight[:, [k]] * bell / bell.sum(axis=1, keepdims=True)
         masses[:, 0] = np.maximum(1 - prior.weight.sum(axis=1) - 1e-12, 0)
@@ -132,7 +150,7 @@ class Quadrature:
             entered = np.exp(np.maximum(-hazards[..., None] * np.exp(self.grid), -300))
             logs -= np.log(entered @ masses[..., None]).sum(axis=(1, 2))
         if self.is_rate:
-            logs += kinds.tail_penalty(masses, np.append(0, np.exp(self.grid[1:])))
+            logs += self.tail_penalty(x, masses)
         return logs, table
 
     def weighed(self, kind, mean, covariance, count, rng):

@@ -37,7 +37,7 @@ def solved(fleet, size):
     ("fleet", "size"),
     [
         (fleets.exponential_singles, 2048),
-        (fleets.totals, 4096),
+        (fleets.totals, 8192),
         (fleets.six_covariates, 16384),
         (fleets.selected_entry, 4096),
         (fleets.log_normal_batches, 2048),
@@ -96,5 +96,5 @@ def test_the_reference_likelihood_matches_adaptive_quadrature(fleet):
 
     means = masses @ rates
     expected = list(map(log_likelihood, states[:, 0], means, masses @ rates**2 - means**2))
-    found = exact.joint(kind, states)[0] - kinds.tail_penalty(masses, rates)
+    found = exact.joint(kind, states)[0] - exact.tail_penalty(exact.parameters(states), masses)
     assert np.diff(found) == pytest.approx(np.diff(expected), abs=1e-3)

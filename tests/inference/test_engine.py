@@ -29,8 +29,8 @@ def test_a_grid_integrates_narrow_and_wide_bells():
 def test_the_sampler_finds_a_known_posterior_and_its_evidence():
     noise = np.array([1.0, 0.02])[:, None, None]
 
-    def log_likelihood(z):
-        return stats.norm.logpdf(1.0, z, noise).sum(axis=2)
+    def log_likelihood(z, models):
+        return stats.norm.logpdf(1.0, z, noise[models]).sum(axis=2)
 
     draws, evidence = sample_models(log_likelihood, np.ones((2, 3), dtype=bool), moves=6)
     variance = noise.ravel() ** 2
