@@ -29,6 +29,7 @@ _LEARNING_STEPS = 25  # After so many, the prior stands still, so that the searc
 _UNITS_A_PARAMETER = 200
 _LONGEST_LEVEL_STEP = 3.0
 _FARTHEST_SHAPE = 4.0  # Of a stratum from the rest, in logs. A tiny one runs on until it overflows.
+_COSTLY, _NEARBY = 50_000, 0.05  # Of so many records, a curvature serves while all stay so near.
 _GROWTH = 2.5  # Of a standard deviation in one step, since a quadratic holds only near its point.
 
 
@@ -216,10 +217,15 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
     model, x = likelihood.model, _start(likelihood, prior) if start is None else start
     tolerance = tuning.MODE_TOLERANCE if prior.penalised else tuning.MAXIMUM_TOLERANCE
     learns, gain = model.size > 2 + model.has("shape") * prior.penalised, np.inf
+    known, known_at = None, x
     for count in range(tuning.MOST_STEPS):
         likelihood, before, learning = likelihood.near(x), prior, count < _LEARNING_STEPS
         with np.errstate(all="ignore"):
-            expansion = likelihood.expand(x)
+            expansion = likelihood.expand(
+                x, known if np.abs(x - known_at).max() < _NEARBY else None
+            )
+        if expansion.information is not known and likelihood.predictor.work > _COSTLY:
+            known, known_at = expansion.information, x.copy()
         if not (prior.penalised or np.isfinite(expansion.information.common).all()):
             raise Refusal(
                 "The likelihood has no maximum, as the few failures are fitted ever more exactly",

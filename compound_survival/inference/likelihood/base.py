@@ -90,8 +90,8 @@ class Likelihood(ABC):
         """The log-likelihood, with θ integrated over the prior of `x`'s level and spread."""
 
     @abstractmethod
-    def expand(self, x: Floats) -> Expansion:
-        """The same, with its derivatives."""
+    def expand(self, x: Floats, known: Information | None = None) -> Expansion:
+        """The same, with its derivatives. The second ones may be `known` from a point nearby."""
 
     @abstractmethod
     def unit_peaks(self, x: Floats) -> Peaks:

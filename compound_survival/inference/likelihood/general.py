@@ -9,6 +9,7 @@ import numpy as np
 from compound_survival.arrays import Floats, by_code, chunks
 from compound_survival.inference import tuning
 from compound_survival.inference.classes import Classes
+from compound_survival.inference.gaussian import Information
 from compound_survival.inference.grid import Grid
 from compound_survival.inference.likelihood.base import (
     MOMENTS_TO_CELLS,
@@ -134,10 +135,12 @@ class GeneralLikelihood(TabulatedLikelihood):
         moments = np.column_stack([bends, (first[:, 0] - first[:, 2]) / (2 * step), -second[:, 1]])
         return np.asarray(moments * terms.copies[:, None] @ MOMENTS_TO_CELLS)
 
-    def expand(self, x: Floats) -> Expansion:
+    def expand(self, x: Floats, known: Information | None = None) -> Expansion:
         """The log-likelihood with its derivatives."""
         model, sums, records = self.model, self._sums(x), self.predictor.records
         gradient, spread = self._gradient(x, sums), x[model.index("spread")]
+        if known is not None:
+            return Expansion(float(sums.values[0]), gradient, known)
         table = np.zeros((len(self.terms.time), len(self.shape_basis())))
         if model.has_effects or model.random_effects:
             means = sums.posteriors @ sums.points / np.where(self.weights, self.weights, 1.0)

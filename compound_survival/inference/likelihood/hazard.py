@@ -192,14 +192,17 @@ class HazardLikelihood(Likelihood):
         value, slope = self._marginal(state.exposure, *self._prior(x))
         return value + state.constant, slope + state.variance_slope, found
 
-    def expand(self, x: Floats) -> Expansion:
+    def expand(self, x: Floats, known: Information | None = None) -> Expansion:
         """The same, with its derivatives."""
         state, predictor, (mean, variance) = self._evaluate(x), self.predictor, self._prior(x)
         value, slope, (gradient, table, basis, lost) = self._first_order(x)
+        at, size = self.model.index("spread"), self.model.n_common
+        if known is not None:
+            gradient[at] = 2 * x[at] * slope
+            return Expansion(value, gradient, known)
         stiffness = state.rate * (variance * state.near.exposure + 1 / mean)
         information = predictor.information(table, basis, variance / stiffness)
         information = information if lost is None else information.less(lost)
-        at, size = self.model.index("spread"), self.model.n_common
         if spread := x[at]:
             step = 1e-4 * (variance + 1e-3)
             if state.variance_slope:  # Wide intervals leave no closed form.

@@ -21,7 +21,7 @@ from compound_survival.arrays import (
 )
 from compound_survival.families import Family
 from compound_survival.inference.classes import Classes, Peaks
-from compound_survival.inference.likelihood.base import Curves, Likelihood
+from compound_survival.inference.likelihood.base import Curves, Likelihood, Path
 from compound_survival.inference.predictor import Predictor, Records
 from compound_survival.inference.terms import Terms
 from compound_survival.model.model import Model
@@ -234,6 +234,14 @@ class TabulatedLikelihood(Likelihood):
             self._averaged = key, replace(nodes, counts=counts, constant=constant)
         families = self.model.families(x)
         return GeneralCurves(families, self._averaged[1], self._span, self.width, self._ceiling)
+
+    def along(self, classes: Classes, first: Floats, last: Floats) -> Path:
+        """The curves between two points. Effects that hardly change keep the same nodes."""
+        moves = self.model.effects(last - first, self.terms, offsets=False)
+        if self._fixed or np.std(moves) > self.width / _AGES_PER_WIDTH / 4:
+            return super().along(classes, first, last)
+        middle = self.curves(classes, (first + last) / 2)
+        return lambda x: replace(middle, families=self.model.families(x))
 
     def information(self, x: Floats) -> Floats:
         """The curvature of each owner's curve at its peak."""
