@@ -31,10 +31,9 @@ def regress(
         raise Refusal(f'must be one of {list(links)} for "{kind}", not {link!r}', argument="link")
     family = families.Gaussian(getattr(families.links, links[link])(), check_link=False)
     family.safe_links = [type(family.link)]
+    name: str = kind
     if link == "cloglog":
         pseudo_values, name = 1 - pseudo_values, "failure"
-    else:
-        name = kind
 
     rows, count = np.flatnonzero(sample.weights), pseudo_values.shape[1]
     covariates, offsets = _covariates(sample, formula, data)

@@ -21,9 +21,9 @@ class ProductLimit(Method):
     """Gogate's delete-one product-limit rule, with local likelihood in place of kernel ratios.
 
     A unit that fails at x gets f′(x)/f(x), where f·u is the fleet's density, and a censored unit
-    gets the mean of that over the ages ahead of it. The method fits no prior, and needs no bounds
-    or bandwidth. It takes one lifetime a unit from any continuous exponential family, with weights
-    and delayed entry.
+    gets the mean of that over the ages ahead of it. Where the evidence is weak, both fall back on
+    the pooled fit. The method fits no prior, and needs no bounds or bandwidth. It takes one
+    lifetime a unit from any continuous exponential family, with weights and delayed entry.
     """
 
     name: ClassVar[str] = "product-limit"

@@ -11,7 +11,7 @@ from compound_survival.product_limit.local import LocalFit
 _CAUTION, _SHARPNESS = 0.45, 1.5
 _LEAST_GAIN = 0.03  # In log-likelihood. At this gain, the odds on the pooled fit are at least even.
 _SHARES = np.array([0, 0.01, 0.1, 0.5, 1])  # Of a departure, at which its likelihood is tried.
-_MOST_INFORMATION = 1e3
+_MOST_INFORMATION = 1e3  # In one lifetime, for tied data, whose jackknife variance is zero.
 _VAST = 1e30  # Powers of larger numbers would overflow.
 _USUAL_SPREAD = 0.6  # The standard deviation of η, in `_scale`s, where the data cannot show it.
 
@@ -28,7 +28,6 @@ def trust(fit: LocalFit, means: Floats) -> Floats:
     relative = (departures / scale).clip(-_VAST, _VAST)
     squares = (relative**2 + cells.variance(relative)) * cells.exits
     departure = squares.sum(axis=(1, 2)) / count
-    # Tied data give a jackknife variance of zero, and no lifetime holds much more than this.
     variance = max(float(cells.variance(fit.pooled / scale)), 1 / (_MOST_INFORMATION * count))
     information = 1 / (count * variance)
     stake = departure / variance * np.sqrt(departure / information)

@@ -17,7 +17,7 @@ from compound_survival.product_limit.local.hazards import (
     matching,
 )
 from compound_survival.product_limit.local.models import candidates
-from compound_survival.product_limit.local.poisson import Regressions
+from compound_survival.product_limit.local.poisson import Fits, Regressions
 from compound_survival.product_limit.risk import RiskTable
 
 _NEGLIGIBLE = 1e-4  # Models with less weight are left out, which saves refitting them.
@@ -68,36 +68,29 @@ class LocalFit:
         base = models.log_base - log_survival[0]
         regressions = Regressions(*models[:3], failures[0], base + log(at_risk[0]))
 
-        def weights_of(odds: Floats, steps: Floats, influence: Floats) -> Floats:
-            """Models × replicates, from models × cells × replicates."""
-            some = slice(steps.shape[-1])
-            scores = failures[some].T * (steps - influence) - at_risk[some].T * np.exp(steps)
-            return np.asarray(special.softmax(scores.sum(axis=1) + np.log(odds[:, None]), axis=0))
+        whole = Fits(*(values[..., None] for values in regressions.fits))
+        whole = whole._replace(level=_bounded(whole.level + base[..., None]))
+        weights = _weights(cells, whole, models.odds)[:, 0]
+        freedom = float(weights @ whole.influence[..., 0] @ failures[0])
+        kept = np.append(True, weights[1:] > _NEGLIGIBLE)
 
-        level, _, influence = regressions.fits
-        each, influence = _bounded(level + base)[..., None], influence[..., None]
-        weights, support = (weights_of(o, each, influence) for o in (models.odds, models.odds**0))
-        kept = weights[:, 0] > _NEGLIGIBLE
-        kept[0], freedom = True, float(weights[:, 0] @ influence[..., 0] @ failures[0])
-
+        # A replicate has its own pooled η, and to change η is to tilt the base by exp(ηx).
         shift = models.is_pooled[kept, None] * (pooled - pooled[0])
-        # To change η is to tilt the base by exp(ηx).
         tilt = shift[..., None] * (grid.middles - np.average(grid.middles, weights=failures[0]))
         change = _bounded(tilt + log_survival[0] - log_survival)
         ratio = np.exp(change) * (at_risk / np.where(at_risk[0] > 0, at_risk[0], np.inf))
         level, slope, influence = regressions.refits(kept, failures, ratio)
-        steps = _bounded(level + base[kept, :, None] + change.transpose(0, 2, 1))
-        weights = weights_of(models.odds[kept], steps, influence)
+        level = _bounded(level + base[kept, :, None] + change.transpose(0, 2, 1))
         slope = models.drift[kept, :, None] + shift[:, None] + models.gain[kept, :, None] * slope
-        steps, slope = (np.einsum("mr,mcr->rc", weights, t) for t in (np.exp(steps), slope))
-        # Local fits need not add up, so scale them to expect as many failures as there were.
-        hazard = steps * (failures.sum(axis=1) / np.vecdot(steps, at_risk))[:, None] / grid.widths
-        # A replicate that ends sooner says nothing of later cells.
-        seen = np.minimum(np.arange(SIZE), cells.last[:, None])
-        hazard, slope = (np.take_along_axis(table, seen, 1) for table in (hazard, slope))
-        gaps = (each[..., 0] - np.log(hazard[0] * grid.widths)).clip(-_WIDEST_GAP, _WIDEST_GAP)
-        errors = np.vstack([cells.errors(np.log(hazard)), np.sqrt(support) * gaps])
-        slope -= of_hazard * hazard
+        refits = Fits(level, slope, influence)
+        weights = _weights(cells, refits, models.odds[kept])
+        hazard, slope = _average(cells, refits, weights)
+        if of_hazard:
+            slope -= hazard
+
+        gaps = whole.level[..., 0] - np.log(hazard[0] * grid.widths)
+        spread = np.sqrt(_weights(cells, whole, 1.0)) * gaps.clip(-_WIDEST_GAP, _WIDEST_GAP)
+        errors = np.vstack([cells.errors(np.log(hazard)), spread])
         return cls(family, cells, hazard, slope, pooled, weights[0], errors, freedom)
 
     def log_likelihood(self, slope: Floats) -> Floats:
@@ -140,6 +133,27 @@ class LocalFit:
             elif derivative == 2:
                 values = values * (slope * (slope + hazard * rate) + slope_of(density_slope, ages))
         return np.where((grid.edges[0] <= x) & (x <= grid.edges[-1]), values, np.nan)
+
+
+def _weights(cells: Cells, fits: Fits, odds: Floats | float) -> Floats:
+    """Models × the leading replicates. A level is the log of the cumulative hazard in a cell."""
+    failures, at_risk = (
+        table[: fits.level.shape[-1]].T for table in (cells.failures, cells.at_risk)
+    )
+    scores = failures * (fits.level - fits.influence) - at_risk * np.exp(fits.level)
+    return np.asarray(special.softmax(scores.sum(axis=1) + log(odds).reshape(-1, 1), axis=0))
+
+
+def _average(cells: Cells, fits: Fits, weights: Floats) -> tuple[Floats, Floats]:
+    """The models' mean hazard and slope, each as replicates × cells."""
+    steps, slope = (np.einsum("mr,mcr->rc", weights, t) for t in (np.exp(fits.level), fits.slope))
+    # Local fits need not add up, so scale them to expect as many failures as there were.
+    steps *= (cells.failures.sum(axis=1) / np.vecdot(steps, cells.at_risk))[:, None]
+    # A replicate that ends sooner says nothing of later cells.
+    seen = np.minimum(np.arange(SIZE), cells.last[:, None])
+    return np.take_along_axis(steps / cells.grid.widths, seen, 1), np.take_along_axis(
+        slope, seen, 1
+    )
 
 
 def _bounded(logs: Floats) -> Floats:
