@@ -66,6 +66,8 @@ def test_estimates_are_near_true_refits_without_the_unit(family, seed, most):
     )
     gaps = np.abs(family.to_link(full.estimates_["estimate"][chosen.index].to_numpy()) - refits)
     assert gaps.max() < most
+    if family is EXPONENTIAL:  # Here the oldest unit is alone in the last cell, and is refitted.
+        assert gaps[-1] < 1e-9
     assert gaps.mean() < 0.4 * np.abs(predict(full, chosen) - refits).mean()
 
 

@@ -15,6 +15,8 @@ from compound_survival.product_limit import kaplan_meier
 from compound_survival.product_limit.local import Grid, LocalFit
 from compound_survival.sample import Sample
 
+_MOST_TO_REFIT = 2000  # Units. Among more, one counts for too little to be worth a second fit.
+
 
 @dataclass(frozen=True)
 class ProductLimit(Method):
@@ -38,7 +40,16 @@ class ProductLimit(Method):
     def fit(self, sample: Sample, family: Family, bounds: Bounds) -> Rule:
         """Smooth the fleet, and read each unit's estimate off the fit without it."""
         assert isinstance(family, ExponentialFamily)
-        return ProductLimitRule.of(sample, kaplan_meier(sample).local_fit(family), bounds)
+        fit = kaplan_meier(sample).local_fit(family)
+        rule, cells = ProductLimitRule.of(sample, fit, bounds), fit.cells
+        if cells.exits.sum() <= _MOST_TO_REFIT and cells.last.min() < cells.last[0]:
+            # The oldest unit alone set where the cells end, so no replicate stands in for a refit.
+            oldest = cells.last[cells.without] < cells.last[0]
+            others = sample.select(np.flatnonzero(~oldest))
+            refit = ProductLimitRule.of(others, kaplan_meier(others).local_fit(family), bounds)
+            unit = sample.unit_codes[oldest]
+            rule.estimates[unit] = refit.predict(sample)[unit]
+        return rule
 
 
 def _check_rows(method: Method, sample: Sample) -> None:
