@@ -23,6 +23,7 @@ own curves, counts that vary beyond the Poisson, and rates that are related to e
 _SLIGHT = 0.02  # A dispersion or a slope that matters less than this is left out, to save time.
 _LEAST_VARIANCE = 0.55  # Counts that vary by less than this share of a Poisson's are too regular.
 _CAPPED_SHARE = 0.2  # Of the units. A Poisson's largest count is seldom shared by more.
+_CLEAR_SCORE = 2.5  # In standard errors, as the units' own scatter shows them.
 _STEEPEST_EXPOSURE_SLOPE = -1.5  # Below −1, more exposure would bring fewer failures.
 
 
@@ -193,6 +194,13 @@ def _with_exposure_slope(fit: Laplace, terms: Terms) -> Laplace:
     if counts.max() <= 1 or capped.sum() > max(_CAPPED_SHARE * weights.sum(), 1.0):
         return fit
     if np.ptp(logs[weights > 0]) < _SLIGHT:
+        return fit
+    # A gamma prior takes a few very bad units for a trend. A robust score test does not.
+    expected = fit.likelihood.information(fit.mode)
+    damping = 1 / (1 + fit.spread**2 * expected)
+    centred = logs - np.average(logs, weights=weights * expected * damping)
+    scores = centred * (counts - expected) * damping
+    if (weights @ scores) ** 2 < _CLEAR_SCORE**2 * (weights @ scores**2):
         return fit
     sloped = fit.model.with_exposure_slope(float(np.average(logs, weights=weights)))
     found = _fit(sloped, terms, fit, pooled=False, penalised=True)

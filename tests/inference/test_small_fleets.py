@@ -5,6 +5,9 @@ import pytest
 from scipy import stats
 
 from compound_survival import CompoundFitter
+from compound_survival.families import Exponential
+from compound_survival.inference.fitting import SharedFit
+from compound_survival.sample import read_counts
 from compound_survival.simulation import oracle, simulate_counts, simulate_fleet
 
 STAGGERED = stats.lognorm(1, scale=0.5)
@@ -67,3 +70,12 @@ def test_doubting_enormous_rates_does_not_lower_the_expected_count():
     events, exposure = np.array([7, 3]), np.array([100.0, 1500])
     table = CompoundFitter().fit_counts(events, exposure).estimates_
     assert table["estimate"] @ exposure == pytest.approx(events.sum(), rel=0.06)
+
+
+def test_a_few_very_bad_units_are_not_taken_for_a_trend_in_exposure():
+    watched, found = stats.loguniform(0.2, 20), 0
+    for seed in range(30):
+        fleet = simulate_counts([1, 15], watched, 30, masses=[95, 5], seed=seed)
+        sample = read_counts("events", "exposure", data=fleet)
+        found += SharedFit.of(sample, Exponential(), "full").laplace.model.has("exposure slope")
+    assert found <= 2
