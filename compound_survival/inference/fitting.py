@@ -113,9 +113,14 @@ def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None
     if sample.unit is None or least == np.inf or sample.one_item_each:
         return None, model
     failures = _telling_failures(sample)
-    chosen = failures >= least
-    if sample.n_units <= tuning.FEW_UNITS and not sample.recurrent:
-        chosen |= sample.by_unit((~sample.continued).astype(float)) >= tuning.CURVE_ITEMS
+    chosen, items = failures >= least, sample.by_unit((~sample.continued).astype(float))
+    if chosen.sum() > tuning.FEW_UNITS:
+        # Small units, chosen for their failures, would show a spread of rates as one of curves.
+        sizes = sample.by_unit(sample.at_risk) if sample.recurrent else items
+        expected = sizes * (failures @ sample.unit_weights) / (sizes @ sample.unit_weights)
+        chosen = (expected >= least) | (chosen & (failures >= tuning.CURVE_ITEMS))
+    elif sample.n_units <= tuning.FEW_UNITS and not sample.recurrent:
+        chosen |= items >= tuning.CURVE_ITEMS
     units = np.flatnonzero(chosen & (sample.unit_weights > 0))
     if not len(units):
         return None, model

@@ -196,3 +196,8 @@ def test_new_rows_find_their_strata_by_name():
     assert fit.predict("age", "failed", **rows).equals(
         fit.predict("age", "failed", strata="kind", **rows)
     )
+
+
+def test_many_small_units_of_one_shape_are_not_found_to_age_differently():
+    fit = batches(0, lambda t: 1.5 * t**1.5, 20_000, units=2000, spread=0.7).fit()
+    assert fit.summary.get("probability that units age differently", 0) < 0.5
