@@ -47,7 +47,8 @@ class Moments(NamedTuple):
             before = np.concatenate([0 * table[:, :1], table], axis=1)[:, span] * cumulative
             return np.asarray(before + share * (table[:, span] - before))
 
-        return type(self)(*map(between, self[:3]), between(np.sqrt(self.shared)) ** 2)
+        expected, mean, within, spread = map(between, (*self[:3], np.sqrt(self.shared)))
+        return type(self)(expected, mean, within, spread**2)
 
 
 def anchors_among(horizons: Floats, predictive: Predictive) -> Ints:
