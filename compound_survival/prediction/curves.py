@@ -8,10 +8,12 @@ from scipy import constants, sparse, special
 
 from compound_survival.arrays import (
     TINY,
+    Bools,
     Floats,
     Ints,
     chunks,
     compact,
+    max_by,
     one_of_each,
     sum_by,
     summing,
@@ -24,6 +26,7 @@ from compound_survival.sample import Sample
 WORK = 100_000
 """Scenarios × cohorts × atoms. Each is then worked out at a hundred ages or more."""
 _FEWEST_DRAWS, _MOST_DRAWS = 128, 1024  # With 128, a 95% interval's width errs by about 3%.
+_FEW_UNITS = 20  # More than so many alike stand for the whole of their posterior.
 _DRAWS = 40_000  # For all the curves together, within those limits.
 
 
@@ -178,7 +181,9 @@ class SetHazards:
         pairs = _Pairs.of(sets, predictive.cohort)
         typical = np.median(rows.time[:: len(rows) // 1000 + 1])
         factor = predictive.relative(np.full(len(predictive.cohorts), typical), aged=False)
-        means, lasting, variation = _cohort_hazards(predictive, ages)
+        sharing = _sharing(rows, pairs) if len(predictive.weights) > 1 else np.zeros(1)
+        few = max_by(pairs.cohort, sharing, len(predictive.cohorts)) > 1 / _FEW_UNITS
+        means, lasting, variation = _cohort_hazards(predictive, ages, few)
         sizes = rows.weights * (~rows.continuing if rows.has_ages else rows.time) + TINY
         members = (pairs.sum(sizes) / sum_by(sets, sizes, 0)[pairs.owner])[:, None]
         if rows.recurrent:
@@ -194,7 +199,7 @@ class SetHazards:
         spread = np.zeros(counts.shape)
         if len(means) > 1:
             parts = np.cumsum(shares * np.minimum(rises[0, pairs.cohort], CERTAIN), axis=1)
-            variances = (parts * variation[pairs.cohort]) ** 2 * _sharing(rows, pairs)[:, None]
+            variances = (parts * variation[pairs.cohort]) ** 2 * sharing[:, None]
             spread = np.log1p(pairs.tally @ variances / ((pairs.tally @ parts) ** 2 + TINY)) ** 0.5
         return cls(np.maximum(steps, 0.0).cumsum(axis=-1), spread)
 
@@ -240,17 +245,26 @@ def _sharing(rows: Sample, pairs: _Pairs) -> Floats:
     return np.asarray(together / pairs.sum(exposure) ** 2)
 
 
-def _cohort_hazards(predictive: Predictive, ages: Floats) -> tuple[Floats, Floats, Floats]:
-    """Mean hazards and −log survival as scenarios × cohorts × ages, and the central variation."""
+def _cohort_hazards(
+    predictive: Predictive, ages: Floats, few: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """Mean hazards and −log survival as scenarios × cohorts × ages, and the central variation.
+
+    For a cohort of `few` units, each later scenario's survival is at one draw of θ. A slight chance
+    that such a unit never fails is then a doubt, and no share of every scenario's items.
+    """
     means, lasting = np.empty((2, *predictive.chances.shape[:2], len(ages)))
-    variation = np.empty(means.shape[1:])
+    variation, (unit, count) = np.empty(means.shape[1:]), compact(predictive.cohorts.unit)
+    levels = (np.arange(len(means) - 1) + 0.5) / max(len(means) - 1, 1)
+    levels = np.random.default_rng(0).permuted(np.tile(levels[:, None], count), axis=0)[:, unit]
     for run in in_runs(predictive, len(ages)):
         table = np.minimum(atom_hazards(predictive, run, ages), 1e100)
         chances = predictive.chances[:, run]
-        means[:, run], lasting[:, run] = (
-            (chances[:, :, None] @ table)[:, :, 0],
-            averaged(table, chances),
-        )
+        means[:, run] = (chances[:, :, None] @ table)[:, :, 0]
+        atom = (chances[1:].cumsum(axis=-1)[..., :-1] < levels[:, run, None]).sum(axis=-1)
+        lasting[1:, run] = np.take_along_axis(table[1:], atom[..., None, None], 2)[:, :, 0]
+        lasting[0, run], many = averaged(table[0], chances[0]), ~few[run]
+        lasting[1:, run[many]] = averaged(table[1:, many], chances[1:, many])
         errors = table[0] / (means[0, run, None] + TINY) - 1
         variation[run] = np.sqrt((chances[0, :, None] @ np.minimum(errors, 1e100) ** 2)[:, 0])
     return means, lasting, variation

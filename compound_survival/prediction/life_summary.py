@@ -21,6 +21,8 @@ _SHAPES = np.geomspace(0.01, 1000, 2000)
 # that variable's log, the trapezoid rule converges fast.
 _LEVELS = np.exp(np.arange(-9, 3.1, 0.25))
 _CHANCES = _LEVELS * np.exp(-_LEVELS) / (_LEVELS @ np.exp(-_LEVELS))
+_BULK, _TAIL = np.searchsorted(_LEVELS, [0.25, 2.5])  # By these, 25% and 93% have failed.
+_NOTICEABLE = 0.005  # If this share never fails, the mean life is infinite, as the findings say.
 
 
 class Lives(NamedTuple):
@@ -89,8 +91,8 @@ class Summariser:
 
     def _lives(self, mean: Floats, draws: Floats, central: Floats | None, oldest: Floats) -> Lives:
         """From mean curves and their draws. Estimates may have `central` draws of their own."""
-        drawn = self._quantities(draws)
-        typical = drawn if central is None else self._quantities(central)
+        drawn = self._quantities(draws, oldest)
+        typical = drawn if central is None else self._quantities(central, oldest)
         lower, upper = _quantiles(drawn, [self.alpha / 2, 1 - self.alpha / 2])
         (least, estimate), count = _quantiles(typical, [0.025, 0.5]), len(self.failed)
         ages = self.mesh.age_at(self.mesh.reaching(mean, np.append(self._levels, _LEVELS)))
@@ -117,12 +119,27 @@ class Summariser:
     def _levels(self) -> Floats:
         return np.asarray(-np.log1p(-self.failed))
 
-    def _quantities(self, hazards: Floats) -> Floats:
-        """The quantities of each curve, in place of its last axis."""
+    def _quantities(self, hazards: Floats, oldest: Floats) -> Floats:
+        """Curves × draws × quantities, from curves × draws × ages."""
         ages = self.mesh.age_at(self.mesh.reaching(hazards, np.append(self._levels, _LEVELS)))
         count = len(self.failed)
-        others = np.stack([ages[..., count:] @ _CHANCES, *self._nearest_weibull(hazards)], axis=-1)
+        lives = self._with_tame_tail(ages[..., count:], hazards[..., -1:], oldest[:, None, None])
+        others = np.stack([lives @ _CHANCES, *self._nearest_weibull(hazards)], axis=-1)
         return np.concatenate([ages[..., :count], others], axis=-1)
+
+    def _with_tame_tail(self, lives: Floats, last: Floats, oldest: Floats) -> Floats:
+        """Lives at the `_LEVELS`, of which the longest may not run far ahead of the rest.
+
+        Past the data, they grow with the hazard at most at twice the power that the others do. A
+        few projected lives in a thousand would otherwise be all of a large fleet's mean.
+        """
+        if self.mesh.negative:
+            return lives
+        start, end = lives[..., _BULK, None], lives[..., _TAIL, None]
+        powers = 2 * np.maximum(np.arange(len(_LEVELS)) - _TAIL, 0) / (_TAIL - _BULK)
+        with np.errstate(invalid="ignore", over="ignore"):
+            most = np.fmax(end * (end / start) ** powers, oldest)
+        return np.where((last < -np.log(_NOTICEABLE)) | np.isinf(end), lives, np.fmin(lives, most))
 
     def _nearest_weibull(self, hazards: Floats) -> tuple[Floats, Floats]:
         """The shape and scale that maximum likelihood would find, on failures from these curves.

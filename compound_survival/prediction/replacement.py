@@ -2,7 +2,7 @@
 
 An item that is replaced at age T or at failure costs (planned × S(T) + failure × F(T)) / ∫₀ᵀ S for
 each unit of time. One whose failures are repaired until then costs (planned + failure × H(T)) / T.
-These are the age and the minimal-repair policies of Barlow and Hunter.
+They are known as age replacement, and periodic replacement with minimal repair.
 """
 
 from dataclasses import dataclass

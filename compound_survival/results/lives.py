@@ -17,7 +17,7 @@ from compound_survival.arrays import (
     one_of_each,
 )
 from compound_survival.errors import Refusal
-from compound_survival.posterior import Competing, Hazards
+from compound_survival.posterior import Competing, Hazards, Predictive
 from compound_survival.prediction import curves, fleet
 from compound_survival.prediction.ages import Mesh, end_of_bulk
 from compound_survival.prediction.curves import WORK, SetHazards
@@ -31,7 +31,7 @@ from compound_survival.sample import Column, Items, Sample
 from compound_survival.sample.columns import listing, read_times
 from compound_survival.sample.roster import new_items
 
-T = TypeVar("T", Lives, Policy)
+_CURVE_WORK = 500  # So many scenarios × cohorts × atoms cost about as much as one more curve.
 _SET_CELLS = 32 * 100 * 4  # A set's scenarios × ages, in a few tables.
 
 
@@ -40,6 +40,9 @@ class Curves(NamedTuple):
 
     estimate: Floats
     draws: Floats
+
+
+T = TypeVar("T", Lives, Policy, Curves)
 
 
 def life_summary(fit: Fit, b: Column, by: Any, units: Any, alpha: float | None) -> pd.DataFrame:
@@ -77,50 +80,49 @@ def _summaries(
     sets, labels = _sets(fit, rows, level)
     # Totals have no risk sets, and in groups no one prior either, so their rows stand for them.
     whole = labels is None and (rows.has_ages or not rows.levels)
-    found, plug_in, mesh = _set_hazards(fit, rows, sets, whole, None)
+    predictive = _predictive(fit, rows, whole)
+    mesh = Mesh.of(rows, max(sets.max() + 1, predictive.chances.size // _CURVE_WORK), negative)
+    plug_in = bool(predictive.weights[0])
     if whole:
-        mean = fit.cumulative_hazard(mesh.ages, first=True)[None]
-        found = _centred(fit, found, mean)
+        mean, found = _fleet_hazards(fit, predictive, rows, mesh.ages, first=True)
     else:
+        found = SetHazards.of_rows(predictive, rows, sets, mesh.ages)
         some = found.by_scenario[:, :1] if plug_in else found.by_scenario[:, 1:]
         mean = curves.averaged(some, np.full(some.shape[1], 1 / some.shape[1]))
     summary = Summariser(mesh, rows, failed, alpha)
     return summary.of_sets(found, mean, plug_in, _oldest(fit, rows, sets)), labels
 
 
-def _set_hazards(
-    fit: Fit, rows: Sample, sets: Ints, whole: bool, ages: Floats | None
-) -> tuple[SetHazards, bool, Mesh]:
-    """Some sets' hazards, whether the central scenario is the estimate, and the mesh.
+def _is_of_the_prior(fit: Fit) -> bool:
+    """Whether the fleet's curve is a new unit's, as in `Fit.cumulative_hazard`."""
+    return not fit.sample.has_ages or fleet.is_plain(fit.sample)
 
-    The `whole` fleet's are of the curve that `Fit.cumulative_hazard` estimates.
-    """
-    as_prior = whole and (not rows.has_ages or fleet.is_plain(fit.sample))
-    if as_prior:
+
+def _predictive(fit: Fit, rows: Sample, whole: bool) -> Predictive:
+    """That of some rows as new items, or of one new unit if it stands for the `whole` fleet."""
+    if whole and _is_of_the_prior(fit):
         zero = np.zeros(1, dtype=np.intp)
         item = Items(zero, zero, np.zeros(1), np.ones(1))
-        predictive = _as_seen(fit.newcomer).predictive(item, work=WORK)
-    else:
-        items = rows.as_items(np.zeros(len(rows)))
-        predictive = _as_seen(fit.hazards("a life")).predictive(items, work=WORK / 2)
-    negative = fit.rule.family.negative
-    curves_wanted = max(int(sets.max()) + 1, predictive.chances.size // 2000)
-    mesh = Mesh.of(rows, curves_wanted, negative) if ages is None else Mesh(ages, True)
-    if as_prior:
-        return SetHazards.of_one_item(predictive, mesh.ages), bool(predictive.weights[0]), mesh
-    return SetHazards.of_rows(predictive, rows, sets, mesh.ages), bool(predictive.weights[0]), mesh
+        return _as_seen(fit.newcomer).predictive(item, work=WORK)
+    return _as_seen(fit.hazards("a life")).predictive(rows.as_items(0 * rows.time), work=WORK / 2)
 
 
-def _centred(fit: Fit, found: SetHazards, estimate: Floats) -> SetHazards:
-    """The fleet's scenarios about its estimate, which reads inspections' risk sets more exactly."""
-    if not fit.sample.inspected or fleet.is_plain(fit.sample):
-        return found
-    table = found.by_scenario
-    table = table * (estimate + TINY) / (table[:, :1] + TINY)
-    return replace(found, by_scenario=np.maximum.accumulate(table, axis=-1))
+def _fleet_hazards(
+    fit: Fit, predictive: Predictive, rows: Sample, ages: Floats, first: bool
+) -> tuple[Floats, SetHazards]:
+    """The estimate of the fleet's curve, as 1 × ages, and its scenarios."""
+    estimate = fit.cumulative_hazard(ages, first)[None]
+    if _is_of_the_prior(fit):
+        return estimate, SetHazards.of_one_item(predictive, ages)
+    found = SetHazards.of_rows(predictive, rows, np.zeros(len(rows), dtype=np.intp), ages)
+    if rows.inspected:  # The estimate reads their risk sets more exactly.
+        table = found.by_scenario * (estimate + TINY) / (found.by_scenario[:, :1] + TINY)
+        found = replace(found, by_scenario=np.maximum.accumulate(table, axis=-1))
+    return estimate, found
 
 
 def _as_seen(hazards: Hazards) -> Hazards:
+    """The hazards without the doubt about the next period, which is none about a whole life."""
     return hazards.without_shocks() if isinstance(hazards, Competing) else hazards
 
 
@@ -129,7 +131,7 @@ def hazard_curves(fit: Fit, ages: Floats, units: Any, first: bool) -> Curves:
     _require_lives(fit, "a curve with a band")
     if units is not None:
 
-        def of_items(part: Part, _: Floats) -> Any:
+        def of_items(part: Part, _: Floats) -> Curves:
             drawn = _as_seen(part.posterior).predictive(
                 part.items, work=WORK, smooth=True, exact=True
             )
@@ -141,15 +143,14 @@ def hazard_curves(fit: Fit, ages: Floats, units: Any, first: bool) -> Curves:
             table = curves.atom_hazards(drawn, every, ages)
             return Curves(np.einsum("sck,scka->ca", weights, table), draws)
 
-        return _each_unit(fit, units, of_items)[0]  # type: ignore[no-any-return]
+        return _each_unit(fit, units, of_items)[0]
     rows = _lifetimes(fit) if first else fit.sample
     # The mix at risk must be followed from birth, whatever ages are asked for.
-    mesh = np.union1d(ages, Mesh.of(rows, 60, fit.rule.family.negative).ages)
-    mesh = mesh[mesh <= ages.max()]
-    found = _set_hazards(fit, rows, np.zeros(len(rows), dtype=np.intp), True, mesh)[0]
-    mean, asked = fit.cumulative_hazard(mesh, first)[None], np.searchsorted(mesh, ages)
-    draws = _centred(fit, found, mean).draws(slice(1), curves.draws_for(1))
-    return Curves(mean[..., asked], draws[..., asked])
+    mesh = np.union1d(ages, Mesh.of(rows, len(ages), fit.rule.family.negative).ages)
+    mesh, predictive = mesh[mesh <= ages.max()], _predictive(fit, rows, whole=True)
+    estimate, found = _fleet_hazards(fit, predictive, rows, mesh, first)
+    asked = np.searchsorted(mesh, ages)
+    return Curves(estimate[:, asked], found.draws(slice(1), curves.draws_for(1))[..., asked])
 
 
 def replacement_age(
@@ -183,7 +184,7 @@ def _policies(
         if isinstance(hazards, Competing):
             hazards = hazards.weighing(prices / prices.max())
         predictive = hazards.predictive(items, "mean", work=WORK / 2)
-        mesh = Mesh.of(sample, predictive.chances.size // 500 + 1)
+        mesh = Mesh.of(sample, predictive.chances.size // _CURVE_WORK + 1)
         return Replacement(predictive, mesh, planned, prices.max(), repaired, new_units)
 
     if level == "unit":

@@ -328,3 +328,11 @@ def test_an_age_past_the_data_says_so():
 def test_refusals(grouped, ask, words):
     with pytest.raises(Refusal, match=words):
         ask(grouped[0])
+
+
+def test_a_few_projected_lives_do_not_make_a_fleets_mean():
+    rng, unit = np.random.default_rng(0), np.arange(60_000) % 60
+    shapes, rates = rng.lognormal(0.5, 0.25, 60)[unit], rng.lognormal(0, 0.5, 60)[unit]
+    life, ends = (rng.exponential(size=60_000) / rates) ** (1 / shapes), rng.uniform(0, 1, 60_000)
+    fit = CompoundFitter().fit(np.minimum(life, ends), life < ends, unit=unit)
+    assert 0.8 < fit.life_summary().at["mean life", "lower"] / life.mean() < 1.3

@@ -173,3 +173,11 @@ def test_the_report_and_the_summary_name_the_worst_groups(capsys):
         assert words in " ".join(texts)
     fit.print_summary()
     assert capsys.readouterr().out.split("Worst groups")[1].splitlines()[3].split()[1] == "007"
+
+
+def test_a_meters_hours_do_not_pass_for_the_calendars():
+    ends, hours = ["2024-06-01", "2024-09-01", None], pd.Series([900, 1500, 2400], name="hours")
+    fit = CompoundFitter("exponential", "pooled")
+    fit.fit_dates("2024-01-01", ends, as_of="2024-12-31", age=hours)
+    with pytest.raises(ValueError, match="pass periods"):
+        fit.to_html(horizon="1 year")

@@ -111,6 +111,7 @@ def test_a_columns_name_gives_a_noun_where_it_holds_one(column, one, many):
     [
         (lambda t: t**3, "The fleet wears out"),
         (lambda t: t**0.5, "does not wear out"),
+        (lambda t: 0.2 * t + 1 / (1 + np.exp(20 - 40 * t)), "has a peak at about 0.5"),
         (lambda t: t, "no clear wear-out"),
         (lambda t: 0.25 * t**0.3 + t**6, "bathtub"),
     ],

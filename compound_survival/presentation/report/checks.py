@@ -11,7 +11,7 @@ from compound_survival.presentation.plots import forecasts, prior
 from compound_survival.presentation.plots.style import plain, timed
 from compound_survival.presentation.report import lives
 from compound_survival.presentation.report.blocks import Block, Column, Grid, Picture, Section
-from compound_survival.presentation.report.figures import capital, expected, fact, figure
+from compound_survival.presentation.report.figures import capital, expected, fact, figure, intervals
 from compound_survival.presentation.report.fleet import Fleet
 from compound_survival.presentation.report.outlook import periods_in_words
 from compound_survival.presentation.report.times import describe_span, per_year
@@ -112,12 +112,11 @@ def _inside(table: pd.DataFrame) -> pd.Series:
 
 
 def _table(fleet: Fleet, table: pd.DataFrame, when: Column) -> Grid:
-    ends = table["lower"].map(figure) + " to " + table["upper"].map(figure)
     return Grid(
         [
             when,
             Column("Expected", list(map(expected, table["expected"]))),
-            Column(f"{fleet.level} interval", list(ends)),
+            Column(f"{fleet.level} interval", intervals(table)),
             Column("Observed", list(map(figure, table["observed"]))),
         ]
     )
@@ -150,12 +149,8 @@ def method(fleet: Fleet) -> Section:
 
 def _in_own_words(fleet: Fleet, finding: str) -> str:
     """A finding, with the user's word for the units. A mode's label stays as it is."""
-    labels = (
-        [f"Mode {label}: " for label in fleet.results.sample.modes]
-        if fleet.results.sample.modes is not None
-        else []
-    )
-    start = next((label for label in labels if finding.startswith(label)), "")
+    labels = (f"Mode {label}: " for label in fleet.results.modes_ or ())
+    start = next(filter(finding.startswith, labels), "")
     noun = fleet.noun
     text = re.sub(r"\bunits\b", noun.many, finding.removeprefix(start))
     text = re.sub(r"\ba unit\b", f"a{'n' * (noun.one[0] in 'aeio')} {noun.one}", text)

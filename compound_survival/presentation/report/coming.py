@@ -12,6 +12,7 @@ from compound_survival.presentation.report.figures import (
     capital,
     expected,
     figure,
+    intervals,
     listed,
     percent,
     rounded,
@@ -54,11 +55,10 @@ def _counts(table: pd.DataFrame, outlook: Outlook, *, shares: bool = False) -> l
     """The columns of a forecast's counts, with bars if they are `shares` of a whole."""
     counts = table["expected"]
     bars = list(counts / (counts.max() or 1.0)) if shares else []
-    ends = table["lower"].map(figure) + " to " + table["upper"].map(figure)
     interval = f"{100 * (1 - outlook.alpha):g}% interval"
     return [
         Column("Expected failures", list(map(expected, counts)), bars=bars),
-        Column(interval, list(ends), "minor" if shares else "number"),
+        Column(interval, intervals(table), "minor" if shares else "number"),
     ]
 
 
@@ -86,7 +86,9 @@ def sources(fleet: Fleet) -> Section:
 
 
 def _by_unit(fleet: Fleet, outlook: Outlook) -> Section:
-    every = outlook.units
+    every = outlook.units[outlook.units["expected"] > 0]
+    if every.empty:
+        return Section()
     table = every.iloc[np.argsort(-every["expected"].to_numpy(), kind="stable")[:_FOLDED]]
     place = fleet.estimates.index.to_flat_index().get_indexer(table.index)
     columns = [Column(capital(fleet.noun.one), list(map(unit_name, table.index)), "label")]
@@ -97,7 +99,7 @@ def _by_unit(fleet: Fleet, outlook: Outlook) -> Section:
     else:
         running = np.where(place >= 0, running[place], np.nan)
         columns += _risks(fleet, outlook, table, running)
-    shares = table["expected"].to_numpy() / (every["expected"].sum() or 1.0)
+    shares = table["expected"].to_numpy() / every["expected"].sum()
     columns.append(Column("Share of all", list(map(percent, shares)), "minor"))
     if fleet.flagged.any():
         marks = np.where(fleet.flagged[place] & (place >= 0), "yes", "")

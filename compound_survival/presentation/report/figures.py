@@ -1,10 +1,11 @@
 """Numbers as people write them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 
 def figure(value: float) -> str:
@@ -31,6 +32,11 @@ def percent(share: float) -> str:
     if 0 < share < 5e-5:
         return "under 0.01%"
     return "-" if np.isnan(share) else f"{figure(float(f'{100 * share:.2g}'))}%"
+
+
+def intervals(table: pd.DataFrame, show: Callable[[float], str] = figure) -> list[str]:
+    """Each row's ``lower`` and ``upper`` ends."""
+    return [f"{show(low)} to {show(high)}" for low, high in table[["lower", "upper"]].to_numpy()]
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:

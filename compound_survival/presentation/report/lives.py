@@ -101,30 +101,20 @@ def _trend(fleet: Fleet, table: pd.DataFrame) -> str:
     if np.isclose(low, high, rtol=1e-3) and np.isclose(shape, 1, rtol=1e-3):
         return "The failure rate is taken to be the same at every age."
     weibull = f"Weibull shape {shape:.2f}, with bounds {low:.2f} to {high:.2f}"
-    ends = weighted_quantile(sample.time, sample.events * sample.weights, _STAGES)
+    ends, peak = weighted_quantile(sample.time, sample.events * sample.weights, _STAGES), ""
     if len(ages := np.unique([0, *ends])) > 3:
         rates = np.diff(results.hazard_curves(ages, first=False).draws[0]) / np.diff(ages)
         typical, sure = np.median(rates, axis=0), 1 - results.settings.alpha / 2
-        least, most, ends = (
-            rates[:, typical.argmin()],
-            rates[:, typical.argmax()],
-            rates[:, [0, -1]],
-        )
-        if np.mean(ends.min(axis=1) > _TURN * least) > sure:
+        outer, top = rates[:, [0, -1]], typical.argmax()
+        if np.mean(outer.min(axis=1) > _TURN * rates[:, typical.argmin()]) > sure:
             return "The fleet has early failures, and later wears out: its rate is a bathtub."
-        if np.mean(most > _TURN * ends.max(axis=1)) > sure:
-            return (
-                "The fleet's failure rate rises with age and then falls again, as when a weak part "
-                f"of it wears out first ({weibull})."
-            )
+        if np.mean(rates[:, top] > _TURN * outer.max(axis=1)) > sure:
+            peak = f" The rate has a peak at about {fleet.age(ages[top : top + 2].mean())}."
     if low > 1:
-        return f"The fleet wears out: its failure rate rises with age ({weibull})."
+        return f"The fleet wears out: its failure rate rises with age ({weibull}).{peak}"
     if high < 1:
-        return (
-            f"The fleet does not wear out: its failure rate falls with age ({weibull}), so "
-            "replacing by age would not help."
-        )
-    return f"The data show no clear wear-out ({weibull})."
+        return f"The fleet does not wear out: its failure rate falls with age ({weibull}).{peak}"
+    return f"The data show no clear wear-out ({weibull}).{peak}"
 
 
 def modes(fleet: Fleet) -> Section:

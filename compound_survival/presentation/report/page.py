@@ -6,12 +6,13 @@ from typing import Any
 
 import jinja2
 
+from compound_survival.errors import Refusal
 from compound_survival.files import replacing
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.report import summary
 from compound_survival.presentation.report.fleet import Fleet
 from compound_survival.presentation.report.outlook import Outlook, look_ahead
-from compound_survival.presentation.report.times import is_span, read_span
+from compound_survival.presentation.report.times import is_span, per_year, read_span
 from compound_survival.presentation.words import named_unit, time_unit_of
 from compound_survival.results import Results
 
@@ -47,6 +48,7 @@ def to_html(
         Arguments of `forecast`, such as ``periods`` and ``cost``, but not ``by`` or ``cumulative``.
     """
     unit = named_unit(time_unit) if time_unit else time_unit_of(results)
+    _refuse_a_meters_span(results, horizon, unit)
     if isinstance(horizon, str) and (results.calendar is None or is_span(horizon)):
         horizon = read_span(horizon, "horizon", unit)
     span = None if horizon is None else results.read_span(horizon, "horizon")
@@ -57,6 +59,14 @@ def to_html(
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
     return None
+
+
+def _refuse_a_meters_span(results: Results, horizon: object, unit: str | None) -> None:
+    """Hours on a meter would pass for the calendar's, though items may run a few a day."""
+    metered = results.calendar is not None and results.calendar.time_unit is None
+    if metered and horizon is not None and per_year(unit):
+        remedy = "pass $periods, or give $time_unit to fit_dates"
+        raise Refusal("is in the meter's unit, and not on the calendar", remedy, "horizon")
 
 
 @style.exclusive()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from compound_survival.presentation.plots.forecasts import period_name
 from compound_survival.presentation.report import checks, coming, lives, units
 from compound_survival.presentation.report.blocks import Section
 from compound_survival.presentation.report.figures import (
@@ -14,6 +15,7 @@ from compound_survival.presentation.report.figures import (
 )
 from compound_survival.presentation.report.fleet import Fleet
 from compound_survival.presentation.report.times import per_year
+from compound_survival.sample.calendar import Periods
 
 
 class Tile(NamedTuple):
@@ -40,7 +42,10 @@ def description(fleet: Fleet) -> str:
             else fleet.age(facts["exposure"])
         )
         service = f" in {time} of service"
-    end = "" if calendar is None else f" The records end with {calendar}."
+    end = ""
+    if calendar is not None:
+        last = period_name(calendar.as_of) if isinstance(calendar, Periods) else calendar
+        end = f" The records run to {last}."
     return f"{what}, with {counted(facts['failures'], 'failures')}{service}.{end}"
 
 
@@ -77,9 +82,9 @@ def tiles(fleet: Fleet) -> list[Tile]:
 
 def contents(fleet: Fleet, notes: Sequence[str]) -> tuple[list[str], list[Section]]:
     """The sentences of the summary, and the sections in their order. `notes` are on the reading."""
-    sources, ranking, effects = coming.sources(fleet), units.ranking(fleet), units.effects(fleet)
+    sources, ranking, groups = coming.sources(fleet), units.ranking(fleet), units.groups(fleet)
     modes, ageing, trust = lives.modes(fleet), lives.ageing(fleet), checks.trust(fleet)
-    points = [*sources.points, *modes.points, *ranking.points, *effects.points]
+    points = [*sources.points, *modes.points, *ranking.points, *groups.points]
     if (outlook := fleet.outlook) is not None:
         points.insert(0, outlook.headline())
         if stock := outlook.spares():
@@ -88,6 +93,6 @@ def contents(fleet: Fleet, notes: Sequence[str]) -> tuple[list[str], list[Sectio
                 f"Provide for {counted(stock, things)}, which has a 95% chance of being enough for "
                 f"the next {outlook.span}."
             )
-    sections = [sources, coming.forecast(fleet), modes, ranking, effects, ageing, trust]
-    sections += [checks.method(fleet), Section("How the data were read", notes)]
+    sections = [sources, coming.forecast(fleet), modes, ranking, groups, units.covariates(fleet)]
+    sections += [ageing, trust, checks.method(fleet), Section("How the data were read", notes)]
     return [*points, *ageing.points, *trust.points], [own for own in sections if own.blocks]

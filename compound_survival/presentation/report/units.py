@@ -6,9 +6,16 @@ import numpy as np
 
 from compound_survival.arrays import Ints
 from compound_survival.presentation.plots import units
-from compound_survival.presentation.plots.style import plain, unit_name
+from compound_survival.presentation.plots.style import one_line, plain, unit_name
 from compound_survival.presentation.report.blocks import Block, Column, Grid, Picture, Section
-from compound_survival.presentation.report.figures import capital, fact, figure, listed, percent
+from compound_survival.presentation.report.figures import (
+    capital,
+    fact,
+    figure,
+    intervals,
+    listed,
+    percent,
+)
 from compound_survival.presentation.report.fleet import Fleet
 from compound_survival.presentation.summary import worst_groups
 from compound_survival.results.flags import MATERIAL_RISK
@@ -104,10 +111,12 @@ def _worse(fleet: Fleet, order: Ints) -> list[str]:
         coming, total = fleet.outlook.by_unit[rows], fleet.outlook.units["expected"].sum()
         rows = rows[np.argsort(-coming, kind="stable")]
         share = f", with {percent(coming.sum() / (total or 1.0))} of the failures to come"
+        if 0 < (left := np.count_nonzero(coming)) < len(rows):
+            share = f"; {left:,} {'is' if left == 1 else 'are'} still in service{share}"
     table = fleet.estimates.iloc[rows[:_NAMED]]
     names = fleet.names(table.index)
     if "relative_risk" in table:
-        ratios = [f"{float(f'{risk:.2g}'):,g}" for risk in table["relative_risk"]]
+        ratios = list(map(_ratio, table["relative_risk"]))
         ratios[0] += " times the fleet's rate"
         names = [
             f"{name} ({ratio}{' times' * (k > 0)})"
@@ -134,8 +143,7 @@ def _table(fleet: Fleet, rows: Ints) -> Grid:
     columns.append(Column(fleet.timed("Exposure"), list(map(figure, table["exposure"])), "minor"))
     columns.append(Column(scale.name, list(map(scale.show, table["estimate"]))))
     if "lower" in table:
-        ends = table["lower"].map(scale.show) + " to " + table["upper"].map(scale.show)
-        columns.append(Column(f"{fleet.level} interval", list(ends), "minor"))
+        columns.append(Column(f"{fleet.level} interval", intervals(table, scale.show), "minor"))
     if "relative_risk" in table:
         risks = table["relative_risk"].map(figure) + " ×"
         columns.append(Column("Against the fleet", list(risks), "minor"))
@@ -145,40 +153,39 @@ def _table(fleet: Fleet, rows: Ints) -> Grid:
     return Grid(columns)
 
 
-def effects(fleet: Fleet) -> Section:
-    """The worst groups of each level, and the covariates."""
-    blocks, points, names = list[Block](), [], []
-    if (table := worst_groups(fleet.results, _SHOWN)) is not None:
-        effect, ends = (
-            table.columns[0],
-            table["lower"].map(figure) + " to " + table["upper"].map(figure),
+def groups(fleet: Fleet) -> Section:
+    """The worst groups of each level."""
+    if (table := worst_groups(fleet.results, _SHOWN)) is None:
+        return Section()
+    effect, labels = table.columns[0], table.index.to_frame(index=False).map(unit_name)
+    columns = [Column(capital(str(name)), list(own), "label") for name, own in labels.items()]
+    columns += [
+        Column("Failures", list(map(figure, table["events"])), "minor"),
+        Column(capital(effect.replace("_", " ")), list(map(figure, table[effect]))),
+        Column(f"{fleet.level} interval", intervals(table)),
+    ]
+    caption = f"Up to {_SHOWN} of each level, against a typical one with all else equal."
+    points = []
+    if effect == "relative_risk":
+        names = [" ".join(map(one_line, own[-2:])) for own in table.index]
+        worse = table.set_axis(names).query("lower > 1").sort_values(effect, ascending=False)
+        risks = worse.loc[(worse[effect] > MATERIAL_RISK) & ~worse.index.duplicated(), effect]
+        if named := [f"{name} ({_ratio(risk)} times)" for name, risk in risks.items()]:
+            points.append(f"Failing more than is typical: {listed(named)}.")
+    return Section("Groups", [Grid(columns, caption)], points)
+
+
+def covariates(fleet: Fleet) -> Section:
+    """The coefficients."""
+    if (table := fleet.diagnostics.coefficients) is None:
+        return Section()
+    columns = [Column("Covariate", list(map(unit_name, table.index)), "label")]
+    for place, (name, values) in enumerate(table.items()):
+        columns.append(
+            Column(str(name), list(map(fact, values)), "minor" if place > 2 else "number")
         )
-        labels = [
-            list(map(unit_name, table.index.get_level_values(k)))
-            for k in range(table.index.nlevels)
-        ]
-        columns = [
-            Column(capital(str(name)), own, "label")
-            for name, own in zip(table.index.names, labels, strict=True)
-        ]
-        columns += [
-            Column("Failures", list(map(figure, table["events"])), "minor"),
-            Column(capital(effect.replace("_", " ")), list(map(figure, table[effect]))),
-            Column(f"{fleet.level} interval", list(ends)),
-        ]
-        caption = f"Up to {_SHOWN} of each level, against a typical one with all else equal."
-        blocks, names = [Grid(columns, caption)], ["groups"]
-        if effect == "relative_risk":
-            worse = table.assign(name=[" ".join(own[-2:]) for own in zip(*labels, strict=True)])
-            worse = worse[worse["lower"] > 1].sort_values(effect, ascending=False)
-            worse = worse[worse[effect] > MATERIAL_RISK].drop_duplicates("name")
-            named = [f"{row['name']} ({row[effect]:.2g} times)" for _, row in worse.iterrows()]
-            points = [f"Failing more than is typical: {listed(named)}."] if named else []
-    if (found := fleet.diagnostics.coefficients) is not None:
-        columns = [Column("Covariate", list(map(unit_name, found.index)), "label")]
-        for k, (name, values) in enumerate(found.items()):
-            columns.append(
-                Column(str(name), list(map(fact, values)), "minor" if k > 2 else "number")
-            )
-        blocks, names = [*blocks, Grid(columns)], [*names, "covariates"]
-    return Section(capital(" and ".join(names)), blocks, points)
+    return Section("Covariates", [Grid(columns)])
+
+
+def _ratio(risk: float) -> str:
+    return figure(float(f"{risk:.2g}"))
