@@ -51,6 +51,7 @@ def test_every_way_in_has_a_clean_report(way):
     said = text(page_of(way))
     assert not re.search(r"\b(nan|inf|None)\b", said)
     assert ("A backtest on these data" in said) == (way != "totals")
+    assert "first column" not in said
     assert ("B10" in said) == (way != "totals")
 
 

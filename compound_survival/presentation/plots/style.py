@@ -95,7 +95,7 @@ def age_axis(ax: "Axes", results: Results, start: float) -> None:
 def plain_numbers(ax: "Axes") -> None:
     """Write the times on an axis in full, and few enough of them not to touch."""
     ax.xaxis.set_major_formatter("{x:,.10g}")
-    ax.locator_params("x", nbins=int(np.clip(1.3 * ax.bbox.width / ax.figure.dpi, 3, 9)))
+    ax.locator_params("x", nbins=int(np.clip(1.5 * ax.bbox.width / ax.figure.dpi, 5, 9)))
 
 
 def as_percent(share: float, _: object = None) -> str:

@@ -33,14 +33,19 @@ def trust(fleet: Fleet) -> Section:
             _, found, said = (_on_calendar if results.calendar else _by_age)(fleet)
             blocks, points = list(found), list(said)
         except Refusal as refusal:
-            blocks.append(f"The data allow no backtest. {capital(refusal.problem)}.")
+            why = f"{capital(refusal.problem)}."
+            if results.sample.inspected and results.calendar is None:
+                why = "The inspections do not show how every item stood at an earlier age."
+            blocks.append(f"The data allow no backtest. {why}")
     try:
         comparison = results.compare_km()
     except Refusal as refusal:
         blocks.append(str(refusal))
     else:
-        blocks.append(comparison.verdict)
-        points += [comparison.verdict] * (comparison.fits is False)
+        # The rest of the verdict is about the comparison's table, which the report leaves out.
+        verdict = comparison.verdict.partition(" The failures lie within intervals")[0]
+        blocks.append(verdict)
+        points += [verdict] * (comparison.fits is False)
         if fleet.life is None or fleet.rate_scale is None:
             blocks.append(lives.beside_the_data(fleet))
     return Section("How far to trust it", blocks, points)

@@ -24,7 +24,9 @@ def rounded(value: float) -> str:
 
 def expected(count: float) -> str:
     """A mean number of failures."""
-    return "under 0.01" if 0 < count < 0.005 else figure(round(count, 2 if count < 1 else 1))
+    if 0 < count < 0.005:
+        return "under 0.01"
+    return figure(round(count, 2 if count < 1 else 1 if count < 100 else 0))
 
 
 def percent(share: float) -> str:
