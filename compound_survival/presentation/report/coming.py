@@ -23,7 +23,7 @@ from compound_survival.presentation.report.times import describe_span
 
 _HEADING = "Where the failures will come from"
 _SHOWN, _FOLDED, _NAMED = 10, 500, 3
-_AGE_BANDS = 5
+_AGE_BANDS, _EVEN = 5, 1.5  # Bands whose risks are within this factor are called alike.
 _NOTABLE = 0.1  # After the chief source, a sentence names those with this share of the failures.
 
 
@@ -154,8 +154,11 @@ def _by_age(fleet: Fleet, outlook: Outlook) -> Section:
     order = np.argsort(-counts / running, kind="stable")
     some = np.sort(order[: np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2) + 1])
     share, of_fleet = counts[some].sum() / (counts.sum() or 1), running[some].sum() / running.sum()
-    if np.ptp(some) >= len(some) or share < 1.2 * of_fleet:
+    if np.max(counts / running) < _EVEN * np.min(counts / running):
         return Section(_HEADING, [grid], ["The risk is much the same at all the ages in service."])
+    joining = outlook.settings.get("shipments") is not None  # Their failures are in no band.
+    if joining or np.ptp(some) >= len(some) or len(some) == len(bands):
+        return Section(_HEADING, [grid])
     ages = figure(bands[some[0]] * step)
     last = some[-1] == len(bands) - 1
     ages += (
