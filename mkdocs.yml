@@ -42,6 +42,7 @@ nav:
       - command-line.md
       - streaming.md
       - storing.md
+      - large-fleets.md
       - lifelines.md
   - Methods:
       - mathematics.md
