@@ -38,6 +38,7 @@ nav:
       - dates.md
       - choosing.md
       - predictions.md
+      - decisions.md
       - plots.md
       - command-line.md
       - streaming.md

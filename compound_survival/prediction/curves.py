@@ -238,7 +238,9 @@ class _Pairs(NamedTuple):
 
 def _sharing(rows: Sample, pairs: _Pairs) -> Floats:
     """For each pair, 1 over the number of independent units that its rows' errors amount to."""
-    exposure = rows.weights * np.abs(rows.at_risk) + TINY**0.25
+    # A row that has only just started still counts where all the rows stand in.
+    times = np.abs(rows.at_risk)
+    exposure = rows.weights * np.maximum(times, times.mean() / 10) + TINY**0.25
     unit = compact(rows.unit_codes, pairs.owner[pairs.code])[0]
     copies = np.maximum(rows.weights, 1) if rows.unit is None else 1.0
     together = pairs.sum(exposure * sum_by(unit, exposure, 0)[unit] / copies)

@@ -83,7 +83,7 @@ def beyond_data(parts: list[Part], sets: list[Ints], count: int, horizons: Float
 def _moments(part: Part, sets: Ints, count: int, question: Question) -> Moments:
     """The moments of each set's count at each horizon."""
     horizons, after = question.horizons, question.after_failure
-    work = WORK / (_RENEWAL_COST if after == "replaced" else 1)
+    work = WORK / (min(2 * len(horizons), _RENEWAL_COST) if after == "replaced" else 1)
     predictive = part.posterior.predictive(part.items, apart=sets if count > 1 else None, work=work)
     anchors = anchors_among(horizons, predictive)
     merged = count * len(horizons) > _MIXTURES and not question.jointly

@@ -16,7 +16,10 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(7)
 def remaining_life(
     parts: list[Part], index: pd.Index, horizon: float | None, levels: Floats, scale: float
 ) -> pd.DataFrame:
-    """A row for each item. `levels` are survival probabilities, and `scale` is a typical life."""
+    """A row for each item. `levels` are survival probabilities, and `scale` is a typical life.
+
+    Within the `horizon`, each item ages at its own rate of use.
+    """
     tables = [_remaining_life(part, horizon, levels, scale) for part in parts]
     life = tables[0] if len(tables) == 1 else pd.concat(tables).sort_index()
     if (life["count"] == 1).all():
@@ -25,7 +28,7 @@ def remaining_life(
     life["rank"] = stats.rankdata(-risk.to_numpy(), "min").astype(np.int64)
     if "seen" in life:  # No model stands behind a percentile past the ages seen.
         seen, ends = life.pop("seen"), life.filter(regex="median|percentile")
-        life["beyond_data"] = (ends["median"] if horizon is None else horizon) > seen
+        life["beyond_data"] = life.pop("asked") > seen
         life[ends.columns] = ends.mask(ends.gt(seen, axis=0))
     return life.set_axis(index[life.index])
 
@@ -39,11 +42,11 @@ def _remaining_life(
     if horizon is not None:
         # From as many scenarios as a forecast has, so that the two agree.
         finer = posterior.predictive(items, "mean") if predictive.thinned else predictive
-        hazards = finer.item_hazards(np.full(len(finer.cohorts), horizon))
+        hazards = finer.item_hazards(finer.cohorts.window(horizon), items.window(horizon))
         table["failure_probability"] = -np.expm1(-hazards)
         if predictive.is_marginal:
             drawn = posterior.predictive(items)
-            lost = np.expm1(-drawn.hazards(np.full(len(drawn.cohorts), horizon)))
+            lost = np.expm1(-drawn.hazards(drawn.cohorts.window(horizon)))
             table["se"] = lost[1:, :, 0].std(axis=0)[drawn.cohort]
     table["median"] = _for_items(predictive, median)
     for level in levels:
@@ -54,6 +57,7 @@ def _remaining_life(
         table["restricted_mean"] = _restricted_mean(predictive, median, horizon)
     if predictive.is_marginal:
         table["seen"] = part.oldest - items.age
+        table["asked"] = table["median"] if horizon is None else items.window(horizon)
     else:
         table["never_fails"] = np.broadcast_to(predictive.never_fails, len(items)).copy()
     return pd.DataFrame(table, items.row, copy=False)
@@ -88,9 +92,10 @@ def _for_items(predictive: Predictive, times: Floats) -> Floats:
 
 def _restricted_mean(predictive: Predictive, median: Floats, horizon: float) -> Floats:
     """The integral of survival, in panels whose nodes crowd where the curve may be steep."""
-    middle, totals = np.clip(median, 1e-12 * horizon, horizon), np.zeros((2, len(median)))
-    every, rest = np.arange(len(median)), np.flatnonzero(middle < horizon)
-    reach = np.log(horizon / middle[rest])
+    window, own = predictive.cohorts.window(horizon), predictive.items.window(horizon)
+    middle, totals = np.clip(median, 1e-12 * window, window), np.zeros((2, len(median)))
+    every, rest = np.arange(len(median)), np.flatnonzero(middle < window)
+    reach = np.log(window[rest] / middle[rest])
 
     def add(rows: Ints, ahead: Floats, weights: Floats) -> None:
         hazard, elasticity = predictive.survival(ahead, rows)
@@ -104,9 +109,10 @@ def _restricted_mean(predictive: Predictive, median: Floats, horizon: float) -> 
             add(rest, ahead, weight * (high - low) * 2 * share * reach * ahead)
     mean, elasticity = totals[0], totals[1] / (totals[0] + TINY)
     ratios = np.maximum(predictive.relative(0.75 * middle), 0.1)
-    return np.asarray(
-        np.minimum(mean[predictive.cohort] * ratios ** -elasticity[predictive.cohort], horizon)
-    )
+    cohort, window = predictive.cohort, window + TINY
+    # A longer window adds to the mean as far as the items last through it.
+    longer = (own / window[cohort]) ** (mean / window)[cohort]
+    return np.asarray(np.minimum(mean[cohort] * ratios ** -elasticity[cohort] * longer, own))
 
 
 def survival_curves(parts: list[Part], index: pd.Index, times: Floats) -> pd.DataFrame:

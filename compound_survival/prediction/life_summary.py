@@ -22,6 +22,7 @@ _SHAPES = np.geomspace(0.01, 1000, 2000)
 _LEVELS = np.exp(np.arange(-9, 3.1, 0.25))
 _CHANCES = _LEVELS * np.exp(-_LEVELS) / (_LEVELS @ np.exp(-_LEVELS))
 _BULK, _TAIL = np.searchsorted(_LEVELS, [0.25, 2.5])  # By these, 25% and 93% have failed.
+_LONGEST_DRAW = 3.0  # Times the median. That leaves alone a life that is fairly well known.
 _NOTICEABLE = 0.005  # If this share never fails, the mean life is infinite, as the findings say.
 
 
@@ -94,10 +95,10 @@ class Summariser:
         drawn = self._quantities(draws, oldest)
         typical = drawn if central is None else self._quantities(central, oldest)
         lower, upper = _quantiles(drawn, [self.alpha / 2, 1 - self.alpha / 2])
-        (least, estimate), count = _quantiles(typical, [0.025, 0.5]), len(self.failed)
+        (estimate,), count = _quantiles(typical, [0.5]), len(self.failed)
         ages = self.mesh.age_at(self.mesh.reaching(mean, np.append(self._levels, _LEVELS)))
         estimate[:, :count] = ages[:, :count]
-        estimate[:, count] = self._mean(typical[..., count], least[:, count], estimate[:, count])
+        estimate[:, count] = self._mean(typical[..., count], estimate[:, count])
         beyond = (1 - BEYOND) * estimate > oldest[:, None]
         covered = np.minimum(ages[:, count:], oldest[:, None]) @ _CHANCES
         short = covered < estimate[:, count] * (1 - BEYOND * np.sign(covered))
@@ -105,15 +106,13 @@ class Summariser:
         beyond[:, count + 1] = False
         return Lives(estimate, np.fmin(lower, estimate), np.fmax(upper, estimate), beyond)
 
-    def _mean(self, draws: Floats, least: Floats, median: Floats) -> Floats:
-        """The average mean life, without draws twice as far above the median as the least below.
+    def _mean(self, draws: Floats, median: Floats) -> Floats:
+        """The average mean life, in which no draw counts for much more than the median.
 
         The slightest chance that some items never fail would otherwise make it infinite.
         """
-        with np.errstate(all="ignore"):
-            fence = 3 * median - 2 * least if self.mesh.negative else median**3 / least**2
-            fence = np.fmax(fence, median) + 1e-9 * np.abs(median)
-        return np.asarray(np.mean(draws, axis=1, where=draws <= fence[:, None]))
+        most = np.inf if self.mesh.negative else _LONGEST_DRAW * median[:, None]
+        return np.fmax(np.minimum(draws, most).mean(axis=1), median)
 
     @cached_property
     def _levels(self) -> Floats:

@@ -53,9 +53,9 @@ def flagged(
     weights: Floats = table.pop("weight").to_numpy()
     chances = table["probability"].to_numpy()
     rows = flags.discoveries(chances, weights, fdr)
-    # One false alarm would break the rate of so short a list, so each unit must be sure alone.
-    short = usual and weights[rows].sum() * fdr < 1
-    return table.iloc[rows[chances[rows] >= 1 - fdr] if short else rows]
+    if usual:  # Sure units must not carry doubtful ones, least of all in a short list.
+        rows = rows[chances[rows] >= 1 - fdr * (1 if weights[rows].sum() * fdr < 1 else 2)]
+    return table.iloc[rows]
 
 
 def ranked(fit: Fit, horizon: float | None, in_service: Column, by: Hashable) -> pd.DataFrame:

@@ -242,7 +242,7 @@ def _by(
     _require_lives(fit, wanted)
     names = list(by) if isinstance(by, list | tuple) else [by]
     place, index = None, fit.sample.unit_index
-    if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in _levels(fit)):
+    if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in [*_levels(fit), index.name]):
         place = names.index("mode")
         names.remove("mode")
     level = tuple(names) if len(names) > 1 else next(iter(names), None)

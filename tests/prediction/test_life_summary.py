@@ -336,3 +336,11 @@ def test_a_few_projected_lives_do_not_make_a_fleets_mean():
     life, ends = (rng.exponential(size=60_000) / rates) ** (1 / shapes), rng.uniform(0, 1, 60_000)
     fit = CompoundFitter().fit(np.minimum(life, ends), life < ends, unit=unit)
     assert 0.8 < fit.life_summary().at["mean life", "lower"] / life.mean() < 1.3
+
+
+def test_an_item_of_age_zero_changes_no_bound():
+    ages, lot = np.random.default_rng(0).uniform(100, 700, 240), np.arange(240) % 6
+    failed = np.arange(240) < 5
+    without = CompoundFitter().fit(ages[:-1], failed[:-1], unit=lot[:-1]).life_summary(10)
+    found = CompoundFitter().fit(np.append(ages[:-1], 0), failed, unit=lot).life_summary(10)
+    np.testing.assert_allclose(found["lower"], without["lower"], 0.2)

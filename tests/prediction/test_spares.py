@@ -82,6 +82,16 @@ def test_many_units_draws_still_vary_together():
     assert total.std() == pytest.approx(fit.forecast_samples(0.6, 500).std(), 0.2)
 
 
+def test_replacing_adds_failures_though_few_have_been_seen():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        lives, end = rng.weibull(3, (40, 2)) * [1, 1.3], rng.uniform(0.3, 1, 40)
+        mode = (1 + lives.argmin(axis=1)) * (lives.min(axis=1) < end)
+        fit = CompoundFitter().fit(np.minimum(lives.min(axis=1), end), mode=mode)
+        ratio = fit.spares(0.05)["expected"].item() / fit.forecast(0.05)["expected"].item()
+        assert ratio == pytest.approx(1, abs=0.01)
+
+
 def test_a_stock_lasts_about_as_often_as_it_should():
     lasted = []
     for seed in range(12):

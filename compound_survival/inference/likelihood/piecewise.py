@@ -10,6 +10,8 @@ from compound_survival.inference.predictor import Predictor, Records
 from compound_survival.inference.terms import Terms
 from compound_survival.model.model import Model
 
+_LARGEST_LOG = 400.0  # Of a cell's hazard, which a wild draw must not overflow.
+
 
 class PiecewiseLikelihood(HazardLikelihood):
     """Terms with the same owner and effects are one record, with a share of each cell's hazard."""
@@ -63,7 +65,8 @@ class PiecewiseLikelihood(HazardLikelihood):
         model, predictor, cells = self.model, self.predictor, self._cells
         logs = model.log_increments(x)[..., None, :cells]
         logs = logs + model.departures(x, "stratum", predictor.strata, cells)
-        return np.exp(logs + model.departures(x, "unit", predictor.own_curves, cells))
+        logs = logs + model.departures(x, "unit", predictor.own_curves, cells)
+        return np.exp(np.minimum(logs, _LARGEST_LOG, out=logs), out=logs)
 
     def _parts(self, increments: Floats) -> tuple[Floats, Floats]:
         """The hazard of each set of failures in each of its cells, and in all."""
