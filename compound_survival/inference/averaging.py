@@ -19,11 +19,10 @@ from compound_survival.model import hyperpriors, kinds
 from compound_survival.model.mixture import Mixture
 
 _POOL, _CENTRAL = 768, 64  # Draws from which each place takes its nearest, and those of the centre.
-DETAILED = "detailed"
-_RIVALS = 128
+_RIVALS = 128  # Draws, of which the best stands for the kinds against the detailed prior.
 _MANY_UNITS = 10_000.5  # More make narrower ridges, and leave the sampler less of the time.
 _ATTEMPTS, _MISLED = 4, 10.0  # Runs of the sampler, and a gain in log evidence over the gamma.
-_FEW_FAILED = 10
+_FEW_FAILED = 10  # Units. Fewer than these tell no more of the spread than the hyperpriors do.
 _SURE_SHAPE = 0.02  # A standard error in log shape below which little can hide behind it.
 
 
@@ -51,7 +50,7 @@ class Average:
 
 
 def average_priors(fit: Laplace, limits: Limits) -> Average:
-    """Sample every kind of prior, and weigh the kinds by their evidence."""
+    """Weigh the kinds of prior by their evidence, and then against the detailed prior."""
     likelihood, model = fit.likelihood, fit.model
     weights = np.maximum(likelihood.weights, 0.0)
     failed = float(weights @ np.minimum(likelihood.failures, 1.0))
@@ -92,7 +91,7 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
         count = len(detailed.places)
         shares = np.append(shares * (1 - weight), np.full(count, weight / count))
         probabilities = {name: p * (1 - weight) for name, p in probabilities.items()}
-        probabilities[DETAILED] = weight
+        probabilities["detailed"] = weight
     picks = resample(shares, _POOL if line.reach else tuning.SCENARIOS)
     picks = picks[np.argsort(u[picks], kind="stable")]
 

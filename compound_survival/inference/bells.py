@@ -13,9 +13,9 @@ from compound_survival.inference.likelihood.base import log_marginals
 from compound_survival.model import hyperpriors
 from compound_survival.model.mixture import Mixture
 
-_MOST_BELLS, _SMOOTH_BELLS = 40, 10
+_MOST_BELLS, _SMOOTH_BELLS = 40, 10  # To start from, and in their place where there would be more.
 _MOST_STEPS, _TOLERANCE = 25, 0.05  # Of the search, and the gain in log posterior that ends it.
-_DIFFERENCE = 1e-5
+_DIFFERENCE = 1e-5  # The step for derivatives.
 _HOPELESS = 10.0  # Merging stops once the score has fallen so far below its best.
 _DAMPINGS = np.append(0.0, np.geomspace(4, 4**11, 11))
 _CORRECTIONS, _STIFFNESS = 2, 30.0  # They move a draw only in directions that are well determined.
@@ -74,7 +74,7 @@ class Bells:
         return log_marginals(masses, self.table, self.weights) @ self.weights + self.constant
 
     def ladder(self, masses: Floats) -> list[BellFit]:
-        """Fits of ever fewer bells, from one at each atom of the NPMLE, by merging neighbours."""
+        """Fits of ever fewer bells, from the NPMLE's masses, by merging neighbours."""
         x = self._start(masses)
         fits: list[BellFit] = []
         while len(x) > 4:

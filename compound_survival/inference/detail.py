@@ -9,7 +9,7 @@ from scipy import special
 
 from compound_survival.arrays import Floats
 from compound_survival.inference import tuning
-from compound_survival.inference.bells import Bells
+from compound_survival.inference.bells import BellFit, Bells
 from compound_survival.inference.classes import Classes
 from compound_survival.inference.gaussian import even_scores
 from compound_survival.inference.grid import Grid
@@ -19,7 +19,7 @@ from compound_survival.inference.likelihood.base import Path
 from compound_survival.inference.npmle import solve_npmle
 from compound_survival.inference.sampler import resample
 from compound_survival.inference.scenarios import evenly_ordered
-from compound_survival.inference.target import Target
+from compound_survival.inference.target import Nodes, Target
 from compound_survival.model import hyperpriors
 from compound_survival.model.mixture import Mixture
 
@@ -51,62 +51,71 @@ def detailed_priors(
     rivals, freedom
         Draws from the kinds of fixed size, and how many parameters they have on average.
     """
-    likelihood, nodes = fit.likelihood, target.nodes
-    if likelihood.size < _FEWEST_UNITS:
+    nodes, line = target.nodes, target.nodes.line
+    if fit.likelihood.size < _FEWEST_UNITS:
         return None
-    line, middle, error = nodes.line, float(rivals.places.mean()), float(rivals.places.std())
-    rough = _tabulator(fit, target, nodes.classes, nodes.path, nodes.grid)(middle)
+    middle, error = float(rivals.places.mean()), float(rivals.places.std())
     # No prior fits better than the NPMLE, so most fleets end here.
+    rough = _tabulator(fit, nodes, nodes.classes, nodes.path, nodes.grid)(middle)
     masses, highest = _npmle(rough)
-    atoms = int(np.count_nonzero(masses > 1e-9))
+    atoms = max(int(np.count_nonzero(masses > 1e-9)), _USUAL_ATOMS)
     gain = highest - rough.log_likelihoods(rough.grid.masses(rivals.priors)).max()
-    if not gain > _CHANCE_GAIN + _GAIN_AN_ATOM * max(atoms - _USUAL_ATOMS, 0):
+    if not gain > _CHANCE_GAIN + _GAIN_AN_ATOM * (atoms - _USUAL_ATOMS):
         return None
 
-    resolution = min(likelihood.size**-0.25, 0.15) * 1.5
-    classes = likelihood.classes(line.at(np.array(middle)), resolution, _CLASSES, rough=True)
-    path = likelihood.along(classes, *line.at(np.array([-1.0, 1.0])))
-    level = nodes.along(nodes.levels, np.array([middle]))
-    grid = grid_for(
-        *([path(line.at(np.array(middle)))], classes.weights, level),
-        (np.zeros(1), nodes.scale),
-        (nodes.grid.x[0], nodes.grid.x[-1]),
-        *(nodes.grid.has_zero, _POINTS),
-        fineness=float(np.clip(likelihood.size**0.25 / 5, 1, 4)),
-    )
-    at = _tabulator(fit, target, classes, path, grid)
+    at = _tabulator(fit, nodes, *_finer(fit, nodes, middle))
 
-    def scores(place: float, priors: Mixture) -> Floats:
-        masses = grid.masses(priors)
-        return at(place).log_likelihoods(masses) + target.corrections(priors, masses, grid)
+    def score(bells: Bells, priors: Mixture, freedom: float) -> float:
+        masses = bells.grid.masses(priors)
+        logs = bells.log_likelihoods(masses) + target.corrections(priors, masses, bells.grid)
+        return float(logs.max()) - hyperpriors.PARAMETER_COST * freedom
 
-    rival = scores(middle, rivals.priors).max() - hyperpriors.PARAMETER_COST * freedom
+    rival = score(at(middle), rivals.priors, freedom)
     if line.reach and line.first_failures < _MOSTLY_FIRSTS:
         middle, error = _profile(lambda place: _npmle(at(place))[1], middle, error)
-    fits = at(middle).ladder(_npmle(at(middle))[0])
-    logs = np.array([scores(middle, at(middle).priors(own.x[None]))[0] for own in fits])
-    logs -= hyperpriors.PARAMETER_COST * np.array([own.freedom for own in fits])
-    search = hyperpriors.SEARCH_COST * max(atoms / _USUAL_ATOMS, 1.0)
-    weight = float(special.expit(logs.max() - search - rival))
+    bells = at(middle)
+    fits = bells.ladder(_npmle(bells)[0])
+    scores = np.array([score(bells, bells.priors(own.x[None]), own.freedom) for own in fits])
+    search = hyperpriors.SEARCH_COST * atoms / _USUAL_ATOMS
+    weight = float(special.expit(scores.max() - search - rival))
     if not weight > _NEGLIGIBLE:
         return None
-
-    chosen = resample(special.softmax(logs), _REFITS)[evenly_ordered(_REFITS)]
     places = np.clip(middle + error * even_scores(_REFITS), -1, 1)
+    return _draws(at, places, fits, special.softmax(scores)), weight
+
+
+def _finer(fit: Laplace, nodes: Nodes, place: float) -> tuple[Classes, Path, Grid]:
+    """Classes and a grid whose errors, which go with their squares, stay below 1/√n."""
+    likelihood, line, here = fit.likelihood, nodes.line, np.array(place)
+    root = likelihood.size**0.25
+    classes = likelihood.classes(line.at(here), 1.5 * min(1 / root, 0.15), _CLASSES, rough=True)
+    path = likelihood.along(classes, *line.at(np.array([-1.0, 1.0])))
+    curves, levels = [path(line.at(here))], nodes.along(nodes.levels, here[None])
+    anchor, span = (np.zeros(1), nodes.scale), (nodes.grid.x[0], nodes.grid.x[-1])
+    has_zero, fineness = nodes.grid.has_zero, float(np.clip(root / 5, 1, 4))
+    grid = grid_for(curves, classes.weights, levels, anchor, span, has_zero, _POINTS, fineness)
+    return classes, path, grid
+
+
+def _draws(
+    at: Callable[[float], Bells], places: Floats, fits: list[BellFit], chances: Floats
+) -> Draws:
+    """Each place takes one of the fits by its chance, refits it there, and draws around it."""
+    chosen = resample(chances, len(places))[evenly_ordered(len(places))]
     pairs, copies = np.unique(np.column_stack([places, chosen]), axis=0, return_counts=True)
-    counts = copies * (tuning.SCENARIOS // _REFITS)
+    counts = copies * (tuning.SCENARIOS // len(places))
     parts = [
         at(place).draws(at(place).fit(fits[int(index)].x), count)
         for (place, index), count in zip(pairs, counts, strict=True)
     ]
-    return Draws(Mixture.joined(parts), pairs[:, 0].repeat(counts)), weight
+    return Draws(Mixture.joined(parts), pairs[:, 0].repeat(counts))
 
 
 def _tabulator(
-    fit: Laplace, target: Target, classes: Classes, path: Path, grid: Grid
+    fit: Laplace, nodes: Nodes, classes: Classes, path: Path, grid: Grid
 ) -> Callable[[float], Bells]:
     """The likelihood of priors at any place on the line."""
-    nodes, weights, is_rate = target.nodes, classes.weights, fit.model.family.link == "log"
+    weights, is_rate = classes.weights, fit.model.family.link == "log"
     sharpest = classes.coarseness()
 
     @cache

@@ -205,7 +205,7 @@ class ClassPosteriors:
         lower_share = np.where(
             below > 1e-100, variance / np.maximum(below**2 + variance, TINY), 1.0
         )
-        above = np.where(lower_share < 1, variance / np.maximum(below, TINY), 0.0)
+        above = np.divide(variance, below, out=0 * below, where=lower_share < 1)
         mass /= np.maximum(mass.sum(axis=2, keepdims=True), TINY)
         return Atoms(
             np.concatenate([mean - below, np.minimum(mean + above, theta[-1])], axis=2),

@@ -232,7 +232,7 @@ class Target:
         """What is added to the log-likelihood of some priors, which have these masses on a grid."""
         total = np.zeros(len(priors)) + self._restricted(priors)
         if self._fit.model.family.link == "log":
-            rates = np.exp(grid.points + self.nodes.above_pooled)
+            rates = np.exp(np.minimum(grid.points + self.nodes.above_pooled, -tuning.FLOOR))
             total += kinds.tail_penalty(masses, rates, self._cut_short)
         return total
 

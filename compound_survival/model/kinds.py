@@ -2,7 +2,8 @@
 
 Each kind turns standard normal numbers into a prior's components, so its function states its
 hyperprior, with the range that it implies. Distances are on the link scale, where 1 is a factor of
-e in a rate. The numbers, and the kinds' probabilities, were tuned on the accuracy scoreboard.
+e in a rate. The numbers, and the kinds' probabilities, were tuned on the accuracy scoreboard
+and the tuning scenarios.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +27,7 @@ _MOST_COMPONENTS = 5
 _QUADRATURE = np.polynomial.legendre.leggauss(_MOST_COMPONENTS)
 _LEVEL_SCALE = 0.6  # Of a prior's middle about the one-component fit's, with long tails.
 _FEW_FAILED = 0.15  # Where more have failed, "some never fail" already covers a defective few.
-_MANY_CUT_SHORT = 0.25
+_MANY_CUT_SHORT = 0.25  # The share from which the tail penalty counts the mean in full.
 # The penalty's power changes at these multiples of the pooled rate. It eases over the range in
 # which a few truly bad units are found, since their failures then show them clearly.
 _TAIL_BENDS, _TAIL_POWERS = (2.7, 7.5, 33.0), (0.0, 6.0, 1.2, 3.0)
@@ -124,6 +125,7 @@ def _three_clusters(
 
 
 def _five_clusters(spread: Floats, *numbers: Floats) -> list[Component]:
+    """Four numbers give the odds against the middle cluster, and four the gaps."""
     logs = 0.8 * np.array([*numbers[:2], 0 * spread, *numbers[2:4]])
     weights, scale = special.softmax(logs, axis=0), _cluster_spread(spread - 0.5)
     modes = np.cumsum([0 * spread, *(0.55 * _gap(z) for z in numbers[4:])], axis=0)
