@@ -67,11 +67,10 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
         # The line was laid for a gamma prior. Where another fits far better, it is laid anew.
         misled = log_evidence.max() - log_evidence[kinds.GAMMA] > _MISLED
         astray = abs(middle) + 3 * error > 1 and error < 0.2
-        if (
-            not (model.has("shape") and firsts > 0.5)
-            or attempt == _ATTEMPTS - 1
-            or not (astray or (misled and not attempt))
-        ):
+        if firsts <= 0.5:  # Repeats tell the shape, so only a fit at the line's very end moves.
+            misled, astray = False, abs(middle) + 2 * error > 1 and error < 0.2
+        again = model.has("shape") and (astray or (misled and not attempt))
+        if not again or attempt == _ATTEMPTS - 1:
             break
         line = target.nodes.line.part(
             middle, 1.0 if astray else float(np.clip(tuning.LINE_ERRORS * error, 0.5, 1))

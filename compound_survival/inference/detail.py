@@ -30,7 +30,6 @@ _CHANCE_GAIN, _GAIN_AN_ATOM, _USUAL_ATOMS = 2.5, 0.4, 16
 _CLASSES, _POINTS = 1200, 600
 _REFITS = 8  # The draws come from so many fits, each with its own number of bells and shape.
 _GAP = 0.05  # In log-likelihood, which is near enough to the NPMLE.
-_MOSTLY_FIRSTS = 0.75  # Above this share of first failures, a free prior can mimic any shape.
 _NEGLIGIBLE = 0.01
 
 
@@ -46,12 +45,15 @@ def detailed_priors(
 ) -> tuple[Draws, float] | None:
     """Draws of the detailed prior and its weight, unless that is negligible.
 
+    The shape keeps the posterior that the kinds of fixed size gave it, since against a free prior
+    the likelihood of single lifetimes would rise without end.
+
     Parameters
     ----------
     rivals, freedom
         Draws from the kinds of fixed size, and how many parameters they have on average.
     """
-    nodes, line = target.nodes, target.nodes.line
+    nodes = target.nodes
     if fit.likelihood.size < _FEWEST_UNITS:
         return None
     middle, error = float(rivals.places.mean()), float(rivals.places.std())
@@ -64,18 +66,16 @@ def detailed_priors(
         return None
 
     at = _tabulator(fit, nodes, *_finer(fit, nodes, middle))
+    bells = at(middle)
 
-    def score(bells: Bells, priors: Mixture, freedom: float) -> float:
+    def score(priors: Mixture, freedom: float) -> float:
         masses = bells.grid.masses(priors)
         logs = bells.log_likelihoods(masses) + target.corrections(priors, masses, bells.grid)
         return float(logs.max()) - hyperpriors.PARAMETER_COST * freedom
 
-    rival = score(at(middle), rivals.priors, freedom)
-    if line.reach and line.first_failures < _MOSTLY_FIRSTS:
-        middle, error = _profile(lambda place: _npmle(at(place))[1], middle, error)
-    bells = at(middle)
+    rival = score(rivals.priors, freedom)
     fits = bells.ladder(_npmle(bells)[0])
-    scores = np.array([score(bells, bells.priors(own.x[None]), own.freedom) for own in fits])
+    scores = np.array([score(bells.priors(own.x[None]), own.freedom) for own in fits])
     search = hyperpriors.SEARCH_COST * atoms / _USUAL_ATOMS
     weight = float(special.expit(scores.max() - search - rival))
     if not weight > _NEGLIGIBLE:
@@ -131,18 +131,3 @@ def _tabulator(
 def _npmle(bells: Bells) -> tuple[Floats, float]:
     masses = solve_npmle(bells.table, bells.weights, _GAP)[0]
     return masses, float(bells.log_likelihoods(masses[None])[0])
-
-
-def _profile(value: Callable[[float], float], middle: float, error: float) -> tuple[float, float]:
-    """The best place and its standard error, from parabolas through a log-likelihood."""
-    for _ in range(3):
-        step = float(np.clip(2 * error, 1e-3, 0.5))
-        middle = float(np.clip(middle, step - 1, 1 - step))
-        below, here, above = (value(middle + side * step) for side in (-1, 0, 1))
-        if not (bend := 2 * here - below - above) > 0:
-            break
-        move, error = step * (above - below) / (2 * bend), min(step / np.sqrt(bend), 2 * error)
-        middle = float(np.clip(middle + move, -1, 1))
-        if abs(move) < 2 * step:
-            break
-    return middle, error

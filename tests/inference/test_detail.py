@@ -84,11 +84,10 @@ def test_every_family_gains_with_its_shape_estimated(truth, name, prior, items):
     assert distance(fit.estimates_, best) < plain / 2
 
 
-def test_repeated_failures_free_the_shape_from_the_wrong_kinds():
-    fleet = simulate_fleet(families.LogNormal(0.4), LOTS, 4000, items=2, seed=4)
-    within = np.log(fleet["duration"]).groupby(fleet["unit"]).var().mean() ** 0.5
-    fit = CompoundFitter("lognormal").fit("duration", data=fleet, unit="unit")
-    assert fit.params_["sigma"] == pytest.approx(within, rel=0.015)
+def test_the_shape_is_followed_far_from_where_a_gamma_prior_puts_it():
+    fleet = simulate_fleet(families.Weibull(2), np.geomspace(1e-3, 1e3, 7), 5000, items=3, seed=4)
+    fit = CompoundFitter("weibull").fit("duration", data=fleet, unit="unit")
+    assert fit.params_["shape"] == pytest.approx(2, rel=0.03)
 
 
 def test_single_lifetimes_leave_the_shape_to_the_kinds_of_fixed_size():
