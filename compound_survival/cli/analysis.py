@@ -102,6 +102,8 @@ def _answer(options: Options, results: Results, read: Arguments, step: Step) -> 
             parts.append(request.text())
         if options.forecast:
             tables["forecast"] = request.table
+        if options.spares:
+            tables["spares"] = request.spares(options.service_level)
         if options.output:
             tables["output"] = request.items() if options.stored else request.estimates()
     if options.life:

@@ -15,6 +15,7 @@ from compound_survival.cli.options import Options
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
 _POSITIVE = click.FloatRange(0, min_open=True)
+_CHANCE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 def _column(name: str, text: str, **settings: Any) -> Callable[[Any], Any]:
@@ -87,6 +88,13 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             ),
             option("--forecast", type=_OUTPUT, help="Write the forecast as a table."),
             option("--life", type=_OUTPUT, help="Write B-lives and the mean life as a table."),
+            option("--spares", type=_OUTPUT, help="Write the stock that lasts the horizon."),
+            option(
+                "--service-level",
+                type=_CHANCE,
+                metavar="NUMBER",
+                help="The least chance that it does.  [default: 0.95]",
+            ),
             option("--report", type=_OUTPUT, help="Write a self-contained HTML report."),
             option("--title", help="The report's title."),
             option("--sheet", metavar="NAME", help="The workbook's sheet."),
@@ -158,11 +166,7 @@ def commands() -> None:
 @click.option("--method", metavar="NAME", default="auto", help="auto, product-limit, npmle, ...")
 @click.option("--reference-age", type=_POSITIVE, metavar="AGE", help="Rates are averages up to it.")
 @click.option(
-    "--alpha",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    metavar="NUMBER",
-    default=0.05,
-    help="0.05 gives 95% intervals.",
+    "--alpha", type=_CHANCE, metavar="NUMBER", default=0.05, help="0.05 gives 95% intervals."
 )
 @click.option("--save", type=_OUTPUT, help="Store the fit, for the forecast command.")
 @click.option("--output", "-o", type=_OUTPUT, help="Write the estimates: csv, tsv, xlsx, parquet.")

@@ -82,8 +82,14 @@ class Request:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The forecast, with a row for each period, or the one horizon, and each label."""
-        horizon = None if self.periods else self.horizon or (self.outlook and self.outlook.horizon)
-        return self.results.forecast(horizon, by=self.by, **self.settings)
+        return self.results.forecast(self._span, by=self.by, **self.settings)
+
+    @property
+    def _span(self) -> float | None:
+        """The horizon, which is None if the forecast is by period."""
+        if self.periods:
+            return None
+        return self.horizon or (self.outlook.horizon if self.outlook else None)
 
     def text(self) -> str:
         """The table for a terminal. Of many labels, those with the most failures are shown."""
@@ -106,7 +112,13 @@ class Request:
         return table
 
     def items(self) -> pd.DataFrame:
-        """Each item's remaining life. Its chance of failing needs a horizon that is an age."""
-        in_use = "usage" in self.settings or self.results.sample.usage is not None
-        horizon = None if in_use else self.horizon
-        return self.results.remaining_life(horizon, items=self.settings.get("items"))
+        """Each item's remaining life, and its chance of failing within the forecast's span."""
+        names = ("periods", "freq", "items", "usage")
+        chosen = {name: self.settings.get(name) for name in names}
+        return self.results.remaining_life(self._span, **chosen)
+
+    def spares(self, service_level: float | None) -> pd.DataFrame:
+        """The stock that lasts the forecast's span, for the fleet or for each label."""
+        chosen = {name: value for name, value in self.settings.items() if name != "cost"}
+        chosen |= {} if service_level is None else {"service_level": service_level}
+        return self.results.spares(self._span, by=self.by, **chosen)

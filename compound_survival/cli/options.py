@@ -34,7 +34,7 @@ _LAYOUTS: dict[str, tuple[Kind, str]] = {
 }
 _NEEDS = {"age": "unit", "repair_date": "unit start", "start": "end", "lower": "upper"}
 _OUTPUTS = {
-    **dict.fromkeys(("output", "forecast", "life"), TABLE_SUFFIXES),
+    **dict.fromkeys(("output", "forecast", "life", "spares"), TABLE_SUFFIXES),
     "report": (".html", ".htm"),
     "save": (),
 }
@@ -116,6 +116,8 @@ class Options:
     output: Path | None = None
     forecast: Path | None = None
     life: Path | None = None
+    spares: Path | None = None
+    service_level: float | None = None
     save: Path | None = None
     report: Path | None = None
     title: str | None = None
@@ -160,6 +162,7 @@ class Options:
         """The option that stands for each argument of the library, and for each of these fields."""
         renamed = {"durations": self.layout, "ages": self.layout, "event_observed": "event"}
         renamed |= {"events": "failures", "returns": "failures", "horizons": "horizon"}
+        renamed |= {"lead_time": "horizon"}
         renamed |= {"lower_bound": "lower", "upper_bound": "upper"}
         renamed |= {"ship_period": "start", "return_period": "end"}
         renamed |= {"age": "duration"} if self.kind == "dates" else {}
@@ -174,7 +177,7 @@ class Options:
                 raise click.UsageError(f"{flag(name)} does not go with {flag(self.layout)}.")
         needs = {self.layout: _NEEDS.get(self.layout, "").split()}
         needs |= {"failure_value": ["event"], "weight_type": ["weights"], "shape": ["family"]}
-        needs |= {"freq": ["periods"]}
+        needs |= {"freq": ["periods"], "service_level": ["spares"]}
         if self.kind == "dates":
             needs |= {"periods": ["as_of"]}
         if self.stored:
@@ -196,6 +199,8 @@ class Options:
             )
         if self.horizon and self.periods:
             raise click.UsageError("--horizon does not go with --periods.")
+        if self.spares and not (self.horizon or self.periods):
+            raise click.UsageError("--spares needs the lead time, as --horizon or --periods.")
         if self.kind == "counts" and self.horizon and not self.usage:
             raise click.UsageError(
                 "Totals do not show how much is running now: pass --usage with a column of items "

@@ -26,9 +26,9 @@ class Cut:
     ----------
     roster
         Each item's limit is the age at which its observation was to end.
-    soonest, waits, failures, units, modes
+    soonest, waits, failures, items, modes
         For each later failure of those items: the least and the most time from the cut to it, its
-        count, the unit that its item was in at the cut, and any mode.
+        count, its item's position in the roster, and any mode.
     """
 
     sample: Sample
@@ -36,7 +36,7 @@ class Cut:
     soonest: Floats
     waits: Floats
     failures: Floats
-    units: Ints
+    items: Ints
     modes: Ints | None
 
     def observed(self, horizons: Floats, sets: Ints | None = None, size: int = 1) -> Floats:
@@ -44,7 +44,7 @@ class Cut:
 
         One whose interval holds the horizon counts by the share of the interval that came before.
         """
-        sets = 0 * self.units if sets is None else sets
+        sets = 0 * self.items if sets is None else sets
         lengths, table = self.waits - self.soonest, np.empty((size, len(horizons)))
         for column, horizon in zip(table.T, horizons, strict=True):
             part = np.clip(horizon - self.soonest, 0.0, lengths) / np.where(lengths, lengths, 1.0)
@@ -132,16 +132,16 @@ def cut_sample(
     items = earlier.as_items(earlier.time).take(
         running[kept] & ~earlier.continued & (earlier.weights > 0)
     )
-    unit_at_cut = np.full(item.max() + 1, -1)
-    unit_at_cut[item[kept[items.row]]] = items.unit
-    later = np.flatnonzero((unit_at_cut[item] >= 0) & after & sample.failed)
+    in_roster = np.full(item.max() + 1, -1)
+    in_roster[item[kept[items.row]]] = np.arange(len(items))
+    later = np.flatnonzero((in_roster[item] >= 0) & after & sample.failed)
     if not sample.recurrent:  # The forecast loses an item at its first failure.
         later = later[time[later] == _of_item(item[later], time[later], "min")]
     roster = Roster(earlier.index, replace(items, limit=np.minimum(end[kept[items.row]], NO_LIMIT)))
     failures = sample.events * sample.weights
     spans = (waits - (time - soonest))[later], waits[later]
     modes = None if sample.mode is None else sample.mode[later]
-    return Cut(earlier, roster, *spans, failures[later], unit_at_cut[item[later]], modes)
+    return Cut(earlier, roster, *spans, failures[later], in_roster[item[later]], modes)
 
 
 def _of_item(item: Ints, values: Floats, statistic: str) -> Floats:

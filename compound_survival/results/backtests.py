@@ -1,6 +1,5 @@
 """A forecast from the data as they stood at a cut, beside what then came."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +22,7 @@ from compound_survival.sample.ties import ROUND_OFF
 
 
 def backtest_table(
-    fit: Fit, asked: tuple[Column, Any, Any], cuts: dict[str, Any], end: Column, by: Hashable
+    fit: Fit, asked: tuple[Column, Any, Any], cuts: dict[str, Any], end: Column, by: Any
 ) -> pd.DataFrame:
     """The table of `Results.backtest`, given its horizons, periods and freq, and its `cuts`."""
     fit.hazards("a backtest")
@@ -33,10 +32,6 @@ def backtest_table(
         raise Refusal("No item was in service at the cut", "choose an earlier one")
     if not cut.sample.n_failures:
         raise Refusal("No failure came before the cut", "choose a later one")
-    if by not in (None, "unit", "mode", fit.sample.unit_index.name):
-        raise Refusal(f'must be None, "unit" or "mode", not {by!r}', argument="by")
-    by_mode = by == "mode" and by != fit.sample.unit_index.name
-    labels = with_modes(fit, 'by="mode"').labels if by_mode else None
     question = read.question(fit, ahead.times, None, cumulative=not ahead.by_period)
     earlier, roster, alpha = fit_sample(fit.settings, cut.sample), cut.roster, fit.settings.alpha
     if earlier.sample.calendar is not None:  # Its items have the ages that the refit gave them.
@@ -46,20 +41,21 @@ def backtest_table(
         known = replace(known, age=known.age + shift, limit=known.limit + shift, usage=usage)
         roster = replace(roster, known=known)
     forecast = Forecast.of(earlier, roster, question, ahead.labels, by)
-
-    def observed(*sets: Any) -> Floats:
-        counts = cut.observed(ahead.times, *sets)
-        return counts if question.cumulative else np.diff(counts, prepend=0.0)
-
-    if labels is not None and cut.modes is not None:
-        # A mode that had not yet been seen was expected never to come.
-        index = pd.MultiIndex.from_product([labels, ahead.labels])
-        table = forecast.frame(alpha).reindex(index, fill_value=0).astype({"beyond_data": bool})
-        return table.assign(observed=observed(cut.modes, len(labels)).ravel())
-    if by is None:
-        return forecast.frame(alpha, observed=observed().ravel())
-    by_unit = observed(cut.units, cut.sample.n_units)[np.unique(roster.known.unit)]
-    return forecast.frame(alpha, observed=by_unit.ravel())
+    (sets,), labels = forecast.sets
+    sets, size, modes = sets[cut.items], 1 if labels is None else len(labels), None
+    if forecast.by_mode is not None:
+        modes = with_modes(fit, 'by="mode"').labels
+        assert cut.modes is not None
+        places = modes.get_indexer(fit.data.modes).clip(0)  # Other modes' rows have no weight.
+        sets, size = sets + size * places[cut.modes], size * len(modes)
+    counts = cut.observed(ahead.times, sets, size)
+    counts = counts if question.cumulative else np.diff(counts, prepend=0.0)
+    if modes is None:
+        return forecast.frame(alpha, observed=counts.ravel())
+    # A mode that had not yet been seen was expected never to come.
+    seen = forecast.labelled({"observed": counts.ravel()}, ahead.labels, modes)
+    table = forecast.frame(alpha).reindex(seen.index, fill_value=0)
+    return table.astype({"beyond_data": bool}).assign(observed=seen["observed"].to_numpy())
 
 
 def _cut(

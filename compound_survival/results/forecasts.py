@@ -90,7 +90,8 @@ class Forecast:
     ) -> Self:
         """The forecast for items that have been read."""
         names, by_mode = list(by) if isinstance(by, list | tuple) else [by], None
-        if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in fit.level_names):
+        columns = [fit.sample.unit_index.name, *fit.level_names]
+        if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in columns):
             with_modes(fit, 'by="mode"')
             by_mode = min(names.index("mode"), 1)
             names.remove("mode")
@@ -147,12 +148,16 @@ class Forecast:
         )
 
     def labelled(
-        self, columns: Mapping[str, Any], horizons: pd.Index | None = None
+        self,
+        columns: Mapping[str, Any],
+        horizons: pd.Index | None = None,
+        modes: pd.Index | None = None,
     ) -> pd.DataFrame:
         """Values for the counts as a table. Without a label, the one horizon has no level."""
         levels = [labels for labels in (self.sets[1], horizons) if labels is not None]
         if self.by_mode is not None:
-            levels.insert(0, with_modes(self.fit, "").labels[~np.isnan(self.present)])
+            own = with_modes(self.fit, "").labels[~np.isnan(self.present)]
+            levels.insert(0, own if modes is None else modes)
         if len(levels) < 2:
             return pd.DataFrame(columns, (levels or [pd.Index(["fleet"])])[0].copy())
         places = np.indices([len(labels) for labels in levels]).reshape(len(levels), -1)

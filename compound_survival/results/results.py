@@ -261,8 +261,9 @@ class Results:
         times
             The ages at which to give it.
         units
-            Labels, by default all. An item has its unit's average covariates, and an unseen unit
-            gets the prior. For other covariates, pass a DataFrame as for `forecast`'s ``items``.
+            Labels, by default all. An item has its unit's average covariates and the groups that
+            hold all of the unit. Other groups, and an unseen unit, get their priors. To choose
+            covariates or groups, pass a DataFrame as for `forecast`'s ``items``.
         """
         fit, roster = self._fit, new_items(self.sample, units, self.family_.negative)
         parts = fit.parts(roster, "a unit's survival curve")
@@ -272,22 +273,25 @@ class Results:
 
     def remaining_life(
         self,
-        horizon: float | None = None,
+        horizon: Any = None,
         *,
         p: Column = None,
+        periods: int | None = None,
+        freq: str | None = None,
         in_service: Column = None,
         items: Any = None,
+        usage: Column = None,
     ) -> pd.DataFrame:
         """The time to the next failure of each item in service.
 
         Parameters
         ----------
         horizon
-            How far ahead to look.
+            How far ahead to look, as in `forecast`. The times in the result are ages to come.
         p
             Survival probabilities, for more percentiles than the median: 0.9 gives the B10 life.
-        in_service, items
-            As in `forecast`.
+        periods, freq, in_service, items, usage
+            As in `forecast`. The horizon is then all of the periods.
 
         Returns
         -------
@@ -301,8 +305,13 @@ class Results:
         """
         fit, levels, ages = self._fit, read.probabilities(p, "p"), self.sample.time
         fit.hazards("remaining life")
-        ahead = None if horizon is None else self.read_span(horizon, "horizon")
-        roster = read.roster(fit, in_service, items, "lost")
+        roster, ahead = read.roster(fit, in_service, items, "lost"), None
+        if any(value is not None for value in (horizon, periods, freq, usage)):
+            span = read.horizons(fit, horizon, periods, freq, "horizon").whole("horizon")
+            roster = read.in_use(
+                fit, roster, usage, on_calendar=span.on_calendar, own=items is None
+            )
+            ahead = float(span.times[0])
         parts = fit.parts(roster, "remaining life")
         scale = np.ptp(ages) or np.abs(ages).max() or 1.0
         return life.remaining_life(parts, roster.index, ahead, levels, scale)
@@ -471,7 +480,7 @@ class Results:
         cut_age: Column = None,
         cut_back: float | None = None,
         end: Column = None,
-        by: Literal["unit", "mode"] | None = None,
+        by: Any = None,
     ) -> pd.DataFrame:
         """Refit to the data as they stood earlier, forecast, and count what then happened.
 
@@ -492,7 +501,7 @@ class Results:
             For lifetimes, each row's age at the end of observation, had it not failed. `cut_back`
             needs it. A repair log and dated records have their own.
         by
-            ``"unit"`` or ``"mode"`` gives each of those its own rows.
+            As in `forecast`. A failure counts in its item's unit or group at the cut.
 
         Returns
         -------
@@ -692,7 +701,9 @@ class Results:
             A row for each unit and time: ``kaplan_meier``, which is missing past the unit's last
             row, and ``compound``.
         """
-        fit, roster = self._fit, new_items(self.sample, units, self.family_.negative)
+        # In a new group, a unit's curve would not be that of its own rows.
+        fit, negative = self._fit, self.family_.negative
+        roster = new_items(self.sample, units, negative, new_groups=False)
         parts, rows = fit.parts(roster, "a unit's survival curve"), fit.first_failures()
         ages = np.unique(default_times(rows) if times is None else read.ages(fit, times))
         return curves_beside_kaplan_meier(parts, rows, roster, ages)

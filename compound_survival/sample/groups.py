@@ -92,7 +92,12 @@ def _prefix(label: Hashable, length: int) -> Hashable:
 
 
 def groups_of_new_rows(
-    fitted: Sample, columns: Columns, units: Level | None, groups: Column = None
+    fitted: Sample,
+    columns: Columns,
+    units: Level | None,
+    groups: Column = None,
+    *,
+    new_groups: bool = False,
 ) -> Ints | None:
     """New rows' codes in the fit's levels. Unseen labels get codes past those of the fit."""
     given = read_levels(columns, groups)
@@ -122,21 +127,21 @@ def groups_of_new_rows(
         elif units is None:
             codes.append(len(known) + np.arange(len(columns.index)))
         else:
-            codes.append(_group_of_units(fitted, position, units.labels)[units.codes])
+            codes.append(_group_of_units(fitted, position, units.labels, new_groups)[units.codes])
     return np.column_stack(codes) if codes else None
 
 
-def _group_of_units(fitted: Sample, level: int, labels: pd.Index) -> Ints:
-    """The group that holds all of each of some fitted units."""
+def _group_of_units(fitted: Sample, level: int, labels: pd.Index, or_new: bool) -> Ints:
+    """The group that holds all of each of some fitted units, or else perhaps a new one."""
     assert fitted.groups is not None
     codes, unit = fitted.groups[:, level], fitted.unit_codes
     own = np.append(codes[one_of_each(unit, fitted.n_units)], -1)
     own[unit[own[unit] != codes]] = -1
     found: Ints = own[positions(fitted.unit_index, labels)]
-    if found.min() < 0:
+    if found.min() < 0 and not or_new:
         name = fitted.levels[level].name
         raise Refusal(
             f"The units {listing(labels[found < 0])} are unseen or lie in more than one {name!r}",
             "give a table with that column",
         )
-    return found
+    return np.where(found < 0, len(fitted.levels[level]), found)

@@ -315,8 +315,13 @@ def _split(
     return Roster(index, known, replace(new, unit=record.unit_codes), record)
 
 
-def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
-    """One new item of each of some units, with the unit's average covariates and its stratum."""
+def new_items(
+    sample: Sample, units: Any, negative: bool = False, *, new_groups: bool = True
+) -> Roster:
+    """One new item of each of some units, with the unit's average covariates and its stratum.
+
+    Where no one group of a level holds its unit, it is in a new one if there may be `new_groups`.
+    """
     units = to_pandas(units)
     table = _as_table(units, sample)
     # A column of labels stays one, whatever its own index is.
@@ -349,6 +354,7 @@ def new_items(sample: Sample, units: Any, negative: bool = False) -> Roster:
     ones = np.ones(len(unit))
     groups = None
     if sample.levels:
-        groups = groups_of_new_rows(sample, Columns(None, unit=unit), Level(*index.factorize()))
+        columns, level = Columns(None, unit=unit), Level(*index.factorize())
+        groups = groups_of_new_rows(sample, columns, level, new_groups=new_groups)
     items = Items(np.arange(len(unit)), unit, 0 * ones, ones, None, covariates, stratum, groups)
     return _split(sample, index, items, _birth(sample, negative) * ones)

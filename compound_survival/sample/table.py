@@ -340,7 +340,15 @@ class Sample(ABC):
         return replace(self, groups=self.groups[:, columns], levels=levels)
 
     def require_failure(self) -> None:
-        """Refuse a sample without a failure, saying what it still shows."""
+        """Refuse a sample without a failure, or with nothing else, saying what it still shows."""
+        if self.lower is not None and self.n_failures > 0:
+            birth = min(self.lower.min(), 0.0) if self.entry is None else self.entry
+            if not ((self.lower > birth) & (self.weights > 0)).any():
+                raise Refusal(
+                    "No item was found sound at any inspection, so the data give only an upper "
+                    "limit on lives",
+                    "add the items that are still running, or the ages at which these last were",
+                )
         if self.n_failures > 0:
             return
         exposure = float(self.at_risk @ self.row_weights)

@@ -157,6 +157,17 @@ def test_a_stored_fit_forecasts_its_own_items_or_others(run, ages):
     assert_written(load("fleet.fit").forecast(periods=3))
 
 
+@pytest.mark.parametrize("ages", ["", "--usage use"])
+def test_a_stored_fit_scores_items_and_orders_spares(run, ages):
+    run(f"fit fleet.csv {DATED} {ages} --save fleet.fit")
+    line = "--periods 3 --by model --cost 5 -o each.csv --spares out.csv --service-level 0.8"
+    run(f"forecast fleet.fit fleet.csv {line}")
+    fit = load("fleet.fit")
+    assert_written(fit.spares(periods=3, service_level=0.8, by="model"))
+    chances = pd.read_csv("each.csv")["failure_probability"]
+    assert chances.sum() == pytest.approx(fit.forecast(periods=3)["expected"].sum(), 0.01)
+
+
 def test_a_fit_from_python_knows_its_labels_in_a_file(run):
     fit = fitter().fit("days", "failed", data=FLEET, unit="model", formula="use")
     fit.save("fleet.fit")
@@ -187,6 +198,8 @@ def test_a_fit_from_python_knows_its_labels_in_a_file(run):
         (f"fit fleet.csv {DATED} --forecast a.csv --life a.csv", 2, "name the same file"),
         (f"fit fleet.csv {DATED} --shipments chart.csv --save chart.csv", 2, "is the input file"),
         (f"fit fleet.csv --duration days --mode cause {MODEL} --periods 2", 1, "needs a calendar"),
+        (f"fit fleet.csv {DATED} --spares a.csv", 2, "--spares needs the lead time"),
+        (f"fit fleet.csv {DATED} --service-level 0.9", 2, "--service-level needs --spares"),
         ("forecast fleet.csv", 1, "stored fit"),
     ],
 )

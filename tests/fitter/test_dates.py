@@ -175,6 +175,24 @@ def test_a_meter_gives_the_ages_and_the_rates_of_use(time_unit):
     assert fit.forecast(2160)["expected"].item() == pytest.approx(plain, 0.01)
 
 
+@pytest.mark.parametrize("size", [200, 2000])
+def test_remaining_life_follows_each_items_rate_of_use(size):
+    data = FLEET.assign(hours=FLEET["days"] * FLEET["use"]).head(size)
+    fit, running = pooled(data, age="hours", time_unit="hours"), data[~data["failed"]]
+    gains = 90 * running["use"].to_numpy()
+    life = fit.remaining_life("2025-03-31")
+    assert_same(life["failure_probability"], failures(fit, running["hours"], gains), rtol=0.08)
+    lasting = [1 - failures(fit, running["hours"], s * gains) for s in np.arange(0.05, 1, 0.1)]
+    assert_same(life["restricted_mean"], gains * np.mean(lasting, axis=0), rtol=0.01)
+    assert_frame_equal(fit.remaining_life(periods=3), life)
+    assert_same(
+        fit.remaining_life(90 * DAY, usage=running["use"].reindex(data.index, fill_value=1)),
+        life,
+        1e-3,
+    )
+    assert fit.remaining_life(periods=3, usage=0)["restricted_mean"].max() == 0
+
+
 def test_usage_turns_days_into_ages():
     data = FLEET.assign(hours=FLEET["days"] * FLEET["use"])
     given, metered = pooled(usage="use"), pooled(data, age="hours")

@@ -32,19 +32,23 @@ def test_a_cut_at_a_date_is_the_fit_of_that_date(rows):
     assert table["observed"].item() == came.sum()
 
 
+def units_of(cut):
+    return cut.roster.known.unit[cut.items]
+
+
 def test_failures_are_counted_by_unit(rows):
     sample, age = read_lifetimes("age", "failed", data=rows, unit="batch"), 6 - rows["born"]
     cut, horizons = cut_sample(sample, age.to_numpy(), None, None), np.array([1.0, 2.0])
     came = {h: rows["failed"] & (age > 0) & (rows["age"] - age).between(0, h) for h in horizons}
     expected = pd.DataFrame(came).groupby(rows["batch"]).sum().loc[sample.labels]
-    assert_array_equal(cut.observed(horizons, cut.units, sample.n_units), expected)
+    assert_array_equal(cut.observed(horizons, units_of(cut), sample.n_units), expected)
     assert_array_equal(cut.observed(horizons)[0], expected.sum())
 
 
 def test_a_failure_counts_in_the_unit_that_its_item_had_at_the_cut():
     sample = read_lifetimes([2, 5], [0, 1], entry=[0, 2], unit=["old", "new"], item=[7, 7])
     cut = cut_sample(sample, 1.0, None, None)
-    assert cut.observed(np.array([9]), cut.units, 2).tolist() == [[1], [0]]
+    assert cut.observed(np.array([9]), units_of(cut), 2).tolist() == [[1], [0]]
     with pytest.raises(Refusal, match="cut_age varies within an item"):
         cut_sample(sample, np.array([1.0, 3.0]), None, None)
 

@@ -105,7 +105,9 @@ def test_without_its_column_a_group_comes_from_the_unit():
         with pytest.raises(
             Refusal, match=f"'{label}' are unseen or lie in more than one '{level}'"
         ):
-            new_items(fitted, label)
+            new_items(fitted, label, new_groups=False)
+    roster = new_items(fitted, ["a", "new"])
+    assert (roster.known.groups.tolist(), roster.unseen.groups.tolist()) == ([[0, 2]], [[2, 2]])
 
 
 def test_an_unseen_unit_of_several_columns_names_its_own_group():
