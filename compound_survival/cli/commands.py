@@ -71,7 +71,10 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             ),
             _choice("--freq", "D W M Q Y", "Their length.  [default: M, or a chart's own]"),
             option(
-                "--by", metavar="NAME", multiple=True, help="Rows for each unit, mode or group."
+                "--by",
+                metavar="NAME",
+                multiple=True,
+                help="Rows for each unit, mode, group or stratum.",
             ),
             option(
                 "--shipments", metavar="FILE", help="Items to come, by period. Or so many in each."

@@ -60,6 +60,7 @@ class Request:
             raise Refusal("A forecast from counts needs a horizon", "give $horizon")
         sample = results.sample
         names = ["unit", "mode", sample.unit_index.name, *(level.name for level in sample.levels)]
+        names += [sample.source.columns.get("strata")]
         spelt = {name_key(str(name)): name for name in names}
         spelt[name_key(str(sample.source.columns.get("mode")))] = "mode"
         by = [spelt.get(name_key(name), name) for name in options.by]
@@ -115,7 +116,11 @@ class Request:
         """Each item's remaining life, and its chance of failing within the forecast's span."""
         names = ("periods", "freq", "items", "usage")
         chosen = {name: self.settings.get(name) for name in names}
-        return self.results.remaining_life(self._span, **chosen)
+        life, items = self.results.remaining_life(self._span, **chosen), chosen["items"]
+        if items is None:
+            return life
+        units = items.columns.intersection(self.results.sample.unit_index.names)
+        return life.set_index([life.index, *(items[name] for name in units)])
 
     def spares(self, service_level: float | None) -> pd.DataFrame:
         """The stock that lasts the forecast's span, for the fleet or for each label."""

@@ -262,7 +262,11 @@ def _sets(fit: Fit, roster: Roster, parts: list[Part], by: Hashable) -> tuple[li
         merged, labels = (labels.append(pd.Index(unseen)) if len(new) else labels).factorize()
         return [merged[own] for own in codes], labels.rename(by)
     if by not in ("unit", units.name, tuple(units.names)):
+        strata = None if sample.design is None else sample.design.strata
+        if strata is not None and by == strata.name:
+            return [p.items.stratum for p in parts if p.items.stratum is not None], strata
         choices = ["unit", *["mode"] * isinstance(fit, ModesFit), *names]
+        choices += [strata.name] if strata is not None and strata.name else []
         raise Refusal(f"must be one of {listing(choices)}, not {by!r}", argument="by")
     labels = units.to_flat_index()
     if roster.unseen_units is not None:

@@ -355,8 +355,8 @@ class Results:
             default the censored rows are, and all the machines. With ``"replaced"``, a failed row
             that is in service stands for its new replacement.
         by
-            ``"unit"``, ``"mode"`` or the name of a level of groups gives each of those its own
-            rows. ``["unit", "mode"]`` gives both.
+            ``"unit"``, ``"mode"``, or the name of a level of groups or of the strata, gives each of
+            those its own rows. ``["unit", "mode"]`` gives both.
         items
             Another fleet: its ages, or a DataFrame with ``age`` and perhaps ``count``, the fit's
             unit column, its groups, strata and covariates. An unseen unit starts from the prior.

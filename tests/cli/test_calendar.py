@@ -164,7 +164,9 @@ def test_a_stored_fit_scores_items_and_orders_spares(run, ages):
     run(f"forecast fleet.fit fleet.csv {line}")
     fit = load("fleet.fit")
     assert_written(fit.spares(periods=3, service_level=0.8, by="model"))
-    chances = pd.read_csv("each.csv")["failure_probability"]
+    each = pd.read_csv("each.csv")
+    assert each["model"].tolist() == FLEET["model"][FLEET["failed"] == 0].tolist()
+    chances = each["failure_probability"]
     assert chances.sum() == pytest.approx(fit.forecast(periods=3)["expected"].sum(), 0.01)
 
 

@@ -36,6 +36,8 @@ QUESTIONS = {
     "forecast by unit": lambda fit: fit.forecast(1, by="unit"),
     "forecast_samples": lambda fit: fit.forecast_samples(1, 5, by="unit"),
     "spares": lambda fit: fit.spares(1, by="unit"),
+    "life_summary": lambda fit: fit.life_summary(10, by="unit"),
+    "replacement_age": lambda fit: fit.replacement_age(1, 10, by="unit"),
     "backtest": lambda fit: fit.backtest(0.5),
     "flag": lambda fit: fit.flag(fdr=0.4),
     "rank": lambda fit: fit.rank(),

@@ -162,6 +162,14 @@ def test_a_backtest_puts_each_failure_under_its_own_labels(by):
     assert (table.xs("fire", level="mode")["expected"] == 0).all()
 
 
+def test_a_stratum_expects_the_failures_of_its_units():
+    fit = fitter().fit("days", "failed", data=FLEET, unit="lot", strata="kind")
+    items = pd.DataFrame({"lot": [4, 0, 9], "kind": [False, True, False], "age": [0, 300, 100]})
+    by_unit, by_kind = (fit.forecast(50, items=items, by=by)["expected"] for by in ("lot", "kind"))
+    assert_allclose(by_kind[True], by_unit[0], rtol=1e-3)
+    assert by_kind.sum() == pytest.approx(by_unit.sum(), 1e-3)
+
+
 def test_a_column_of_units_may_be_called_mode():
     rows = FLEET.rename(columns={"lot": "mode"})
     plain = fitter().fit("days", "failed", data=rows, unit="mode")
