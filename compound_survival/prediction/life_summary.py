@@ -45,12 +45,16 @@ class Summariser:
         The lifetimes, at whose ages at risk a Weibull is to be near the curves.
     failed
         The shares that have failed by the B-lives.
+    never_fail
+        The share of the items whose rate is zero. Without those, a curve that levels off has only
+        been projected too far.
     """
 
     mesh: Mesh
     rows: Sample
     failed: Floats
     alpha: float
+    never_fail: float = 0.0
 
     def of_sets(self, sets: SetHazards, mean: Floats, plug_in: bool, oldest: Floats) -> Lives:
         """The summaries of sets of rows, whose `mean` curves are sets × ages."""
@@ -112,7 +116,7 @@ class Summariser:
         The slightest chance that some items never fail would otherwise make it infinite.
         """
         most = np.inf if self.mesh.negative else _LONGEST_DRAW * median[:, None]
-        return np.fmax(np.minimum(draws, most).mean(axis=1), median)
+        return np.asarray(np.fmax(np.minimum(draws, most).mean(axis=1), median))
 
     @cached_property
     def _levels(self) -> Floats:
@@ -122,23 +126,31 @@ class Summariser:
         """Curves × draws × quantities, from curves × draws × ages."""
         ages = self.mesh.age_at(self.mesh.reaching(hazards, np.append(self._levels, _LEVELS)))
         count = len(self.failed)
-        lives = self._with_tame_tail(ages[..., count:], hazards[..., -1:], oldest[:, None, None])
-        others = np.stack([lives @ _CHANCES, *self._nearest_weibull(hazards)], axis=-1)
+        shape, scale = self._nearest_weibull(hazards)
+        lives = self._with_tame_tail(ages[..., count:], hazards, shape, oldest)
+        others = np.stack([lives @ _CHANCES, shape, scale], axis=-1)
         return np.concatenate([ages[..., :count], others], axis=-1)
 
-    def _with_tame_tail(self, lives: Floats, last: Floats, oldest: Floats) -> Floats:
+    def _with_tame_tail(
+        self, lives: Floats, hazards: Floats, shape: Floats, oldest: Floats
+    ) -> Floats:
         """Lives at the `_LEVELS`, of which the longest may not run far ahead of the rest.
 
-        Past the data, they grow with the hazard at most at twice the power that the others do. A
-        few projected lives in a thousand would otherwise be all of a large fleet's mean.
+        Past the data, they grow with the hazard at most at twice the power that the others do, or
+        that the nearest Weibull's or an exponential's do. A few projected lives in a thousand would
+        otherwise be all of a large fleet's mean.
         """
         if self.mesh.negative:
             return lives
+        place = np.minimum(np.searchsorted(self.mesh.ages, oldest), len(self.mesh) - 1)
+        seen, oldest = hazards[np.arange(len(place)), :, place][..., None], oldest[:, None, None]
         start, end = lives[..., _BULK, None], lives[..., _TAIL, None]
         powers = 2 * np.maximum(np.arange(len(_LEVELS)) - _TAIL, 0) / (_TAIL - _BULK)
-        with np.errstate(invalid="ignore", over="ignore"):
-            most = np.fmax(end * (end / start) ** powers, oldest)
-        return np.where((last < -np.log(_NOTICEABLE)) | np.isinf(end), lives, np.fmin(lives, most))
+        with np.errstate(all="ignore"):
+            projected = oldest * (_LEVELS / seen) ** (2 / np.minimum(shape, 1.0)[..., None])
+            most = np.fmax(np.fmin(end * (end / start) ** powers, projected), oldest)
+        endless = (hazards[..., -1:] < -np.log(_NOTICEABLE)) | np.isinf(end)
+        return np.where(endless & (self.never_fail > _NOTICEABLE), lives, np.fmin(lives, most))
 
     def _nearest_weibull(self, hazards: Floats) -> tuple[Floats, Floats]:
         """The shape and scale that maximum likelihood would find, on failures from these curves.

@@ -89,7 +89,9 @@ def _summaries(
         found = SetHazards.of_rows(predictive, rows, sets, mesh.ages)
         some = found.by_scenario[:, :1] if plug_in else found.by_scenario[:, 1:]
         mean = curves.averaged(some, np.full(some.shape[1], 1 / some.shape[1]))
-    summary = Summariser(mesh, rows, failed, alpha)
+    counts = predictive.items.count
+    never = float(np.sum(predictive.never_fails * counts) / counts.sum())
+    summary = Summariser(mesh, rows, failed, alpha, never)
     return summary.of_sets(found, mean, plug_in, _oldest(fit, rows, sets)), labels
 
 

@@ -1,5 +1,7 @@
 """Life summaries and replacement ages, against closed forms, brute force and other libraries."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -344,3 +346,13 @@ def test_an_item_of_age_zero_changes_no_bound():
     without = CompoundFitter().fit(ages[:-1], failed[:-1], unit=lot[:-1]).life_summary(10)
     found = CompoundFitter().fit(np.append(ages[:-1], 0), failed, unit=lot).life_summary(10)
     np.testing.assert_allclose(found["lower"], without["lower"], 0.2)
+
+
+def test_units_whose_hazards_fall_do_not_make_a_mean_life_of_ages():
+    rng, unit = np.random.default_rng(0), np.arange(20_000) % 40
+    shapes = np.where(np.arange(40) % 2, 0.25, 3)[unit]
+    lives = (rng.exponential(size=20_000) / 0.2) ** (1 / shapes)
+    table = CompoundFitter().fit(lives.clip(max=1), lives < 1, unit=unit).life_summary()
+    # Twice the power of the nearest Weibull's lives, from the hazard of 0.2 at the oldest age.
+    power = 2 / table.loc["shape", "lower"]
+    assert table.loc["mean life", "estimate"] < 5**power * math.gamma(1 + power)

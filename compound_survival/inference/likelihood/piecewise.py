@@ -10,7 +10,7 @@ from compound_survival.inference.predictor import Predictor, Records
 from compound_survival.inference.terms import Terms
 from compound_survival.model.model import Model
 
-_LARGEST_LOG = 400.0  # Of a cell's hazard, which a wild draw must not overflow.
+_WILDEST_DRAW = 400.0  # The log of a cell's hazard, which must not overflow.
 
 
 class PiecewiseLikelihood(HazardLikelihood):
@@ -66,7 +66,7 @@ class PiecewiseLikelihood(HazardLikelihood):
         logs = model.log_increments(x)[..., None, :cells]
         logs = logs + model.departures(x, "stratum", predictor.strata, cells)
         logs = logs + model.departures(x, "unit", predictor.own_curves, cells)
-        return np.exp(np.minimum(logs, _LARGEST_LOG, out=logs), out=logs)
+        return np.exp(np.minimum(logs, _WILDEST_DRAW) if x.ndim > 1 else logs)
 
     def _parts(self, increments: Floats) -> tuple[Floats, Floats]:
         """The hazard of each set of failures in each of its cells, and in all."""
