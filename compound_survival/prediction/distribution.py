@@ -13,6 +13,14 @@ _EDGES = special.ndtr(np.linspace(-2.4, 2.4, 13))  # Runs of scenarios are short
 _MANY_COUNTS, _STEPS = 1000, 500  # Among so many, moments that agree to 1 in 500 share an interval.
 
 
+class Summary(NamedTuple):
+    """The mean of each count, and the ends of its interval."""
+
+    expected: Floats
+    lower: Floats
+    upper: Floats
+
+
 class _Mixture(NamedTuple):
     """Rows × components, the components' weights, and each count's row."""
 
@@ -81,6 +89,10 @@ class Counts:
         """The least number that each count stays within with this probability."""
         mean, variance, weights, row = self._mixture
         return np.minimum(count_quantile(mean, variance, weights, level)[row], self.most)
+
+    def summary(self, alpha: float) -> Summary:
+        """The means, with equal-tailed prediction intervals."""
+        return Summary(self.expected, self.quantile(alpha / 2), self.quantile(1 - alpha / 2))
 
     def shortage(self, stock: Floats) -> Floats:
         """The mean of what each count exceeds a whole number by."""

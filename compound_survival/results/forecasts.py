@@ -17,7 +17,7 @@ from compound_survival.prediction.forecast import Part, Question, beyond_data, f
 from compound_survival.results import arguments as read
 from compound_survival.results.fit import Fit
 from compound_survival.results.horizons import Horizons
-from compound_survival.results.modes import ModesFit, with_modes
+from compound_survival.results.modes import ModesFit, level_and_mode, with_modes
 from compound_survival.sample import Column, Roster
 from compound_survival.sample.columns import listing, read_times
 from compound_survival.sample.shipments import read_shipments
@@ -89,13 +89,7 @@ class Forecast:
         without: Any = None,
     ) -> Self:
         """The forecast for items that have been read."""
-        names, by_mode = list(by) if isinstance(by, list | tuple) else [by], None
-        columns = [fit.sample.unit_index.name, *fit.level_names]
-        if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in columns):
-            with_modes(fit, 'by="mode"')
-            by_mode = min(names.index("mode"), 1)
-            names.remove("mode")
-        by = tuple(names) if len(names) > 1 else next(iter(names), None)
+        by, by_mode = level_and_mode(fit, by)
         return cls(fit, roster, question, horizons, by, by_mode, _present(fit, without))
 
     @cached_property
@@ -172,28 +166,28 @@ class Forecast:
 
     def columns(self, alpha: float, cost: Any = None) -> dict[str, np.ndarray]:
         """The columns of `Results.forecast`."""
-        counts, levels = self.counts(), (alpha / 2, 1 - alpha / 2)
-        values = [counts.expected, *map(counts.quantile, levels)]
-        table: dict[str, np.ndarray] = dict(
-            zip(["expected", "lower", "upper"], values, strict=True)
-        )
+        counts = self.counts()
+        table: dict[str, np.ndarray] = counts.summary(alpha)._asdict()
         beyond = beyond_data(self._parts, self.sets[0], self._count, self.question.horizons)
         table["beyond_data"] = np.tile(beyond, len(counts.expected) // len(beyond))
         if cost is None:
             return table
-        worths, costs = _costs(self.fit, self.roster, cost)
-        each = worths * (1.0 if costs is None else costs[0])
-        if np.ptp(each) or (costs is not None and np.ptp(costs)):
-            # In multiples of a typical failure's cost, the total is nearly a count again.
-            spent = self.counts(worths, costs)
-            each = np.maximum(spent.expected / np.maximum(counts.expected, TINY), 1e-100)
-            spent = replace(
-                spent, most=spent.most * worths.max() * (1 if costs is None else costs.max())
-            ).per(each)
-            values = [spent.expected, *map(spent.quantile, levels)]
+        counts, each = self._in_costs(counts, *_costs(self.fit, self.roster, cost))
         names = ["cost", "cost_lower", "cost_upper"]
-        each = each if len(each) == len(counts.expected) else each[:1]
-        return table | {name: each * v for name, v in zip(names, values, strict=True)}
+        return table | {
+            name: each * v for name, v in zip(names, counts.summary(alpha), strict=True)
+        }
+
+    def _in_costs(
+        self, counts: Counts, worths: Floats, costs: Floats | None
+    ) -> tuple[Counts, Floats]:
+        """The costs in multiples of a typical failure's, which are nearly counts, and that cost."""
+        dearest = worths.max() * (1.0 if costs is None else costs.max())
+        if not np.ptp(worths) and (costs is None or not np.ptp(costs)):
+            return counts, np.full(len(counts.expected), dearest)
+        spent = self.counts(worths, costs)
+        each = np.maximum(spent.expected / np.maximum(counts.expected, TINY), 1e-100)
+        return replace(spent, most=spent.most * dearest).per(each), each
 
     def frame(self, alpha: float, cost: Any = None, **more: np.ndarray) -> pd.DataFrame:
         """The table of `Results.forecast`."""

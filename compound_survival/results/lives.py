@@ -26,7 +26,7 @@ from compound_survival.prediction.life_summary import Lives, Summariser
 from compound_survival.prediction.replacement import Policy, Replacement
 from compound_survival.results import arguments as read
 from compound_survival.results.fit import Fit
-from compound_survival.results.modes import ModesFit, with_modes
+from compound_survival.results.modes import ModesFit, level_and_mode, with_modes
 from compound_survival.sample import Column, Items, Sample
 from compound_survival.sample.columns import listing, read_times
 from compound_survival.sample.roster import new_items
@@ -242,12 +242,7 @@ def _by(
 ) -> pd.DataFrame:
     """The `table` of a fit at the level that `by` names, or those of its modes."""
     _require_lives(fit, wanted)
-    names = list(by) if isinstance(by, list | tuple) else [by]
-    place, index = None, fit.sample.unit_index
-    if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in [*_levels(fit), index.name]):
-        place = names.index("mode")
-        names.remove("mode")
-    level = tuple(names) if len(names) > 1 else next(iter(names), None)
+    (level, place), index = level_and_mode(fit, by), fit.sample.unit_index
     if level is not None and level not in _levels(fit):
         if level not in ("unit", index.name, tuple(index.names)):
             choices = ["unit", *["mode"] * isinstance(fit, ModesFit), *_levels(fit)]

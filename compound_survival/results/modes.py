@@ -1,8 +1,9 @@
 """A fit to rows that may have failure modes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -165,3 +166,15 @@ def with_modes(fit: Fit, wanted: str) -> ModesFit:
     if not isinstance(fit, ModesFit):
         raise Refusal(f"The fit has no failure modes, which {wanted} needs", "fit with $mode")
     return fit
+
+
+def level_and_mode(fit: Fit, by: Any) -> tuple[Hashable, int | None]:
+    """The level that `by` names beside any modes, and whether those come first (0) or after (1)."""
+    names, place = list(by) if isinstance(by, list | tuple) else [by], None
+    strata = None if fit.sample.design is None else fit.sample.design.strata
+    columns = [fit.sample.unit_index.name, *fit.level_names, getattr(strata, "name", None)]
+    if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in columns):
+        with_modes(fit, 'by="mode"')
+        place = min(names.index("mode"), 1)
+        names.remove("mode")
+    return tuple(names) if len(names) > 1 else next(iter(names), None), place

@@ -709,7 +709,7 @@ class Results:
         return curves_beside_kaplan_meier(parts, rows, roster, ages)
 
     def compare_families(
-        self, candidates: Iterable[str | families.Family] | None = None, *, folds: int = 5
+        self, candidates: Iterable[str | families.Family] | None = None, *, folds: int | None = None
     ) -> pd.DataFrame:
         """Score families by cross-validation, with the fit's data and method.
 
@@ -719,7 +719,8 @@ class Results:
             By default, those of the usual families that suit the data.
         folds
             Each fold's rows are predicted from a fit to the others, and from their units' other
-            rows. A machine in a repair log is held out whole.
+            rows. A machine in a repair log is held out whole. By default there are 5 folds, or 3
+            from 50,000 rows. A large comparison shows its progress in a terminal or a notebook.
 
         Returns
         -------
@@ -734,7 +735,7 @@ class Results:
         return scores.rename_axis("family")
 
     def compare_methods(
-        self, candidates: Iterable[str | methods.Method] | None = None, *, folds: int = 5
+        self, candidates: Iterable[str | methods.Method] | None = None, *, folds: int | None = None
     ) -> pd.DataFrame:
         """Score methods by cross-validation, as `compare_families` does families."""
         chosen = list(map(methods.resolve, read.candidates(candidates, METHODS)))

@@ -1,7 +1,8 @@
 """Score settings by how well they predict rows that they were not fitted to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,15 +17,19 @@ from compound_survival.results.settings import Settings
 from compound_survival.sample import Sample
 from compound_survival.sample.rounding import read_rounding
 
+T = TypeVar("T")
 FAMILIES = ("exponential", "weibull", "gompertz", "gamma", "lognormal", "flexible")
 METHODS = ("auto", "gamma", "npmle", "product-limit", "pooled")
+_MANY_ROWS = 50_000  # Two thirds of so many fit nearly as well as all.
+_SLOW_ROWS = 5000  # From so many, a comparison takes seconds.
 _FINENESS = 4  # Of the classes. Their error is then far below that from fold to fold.
 
 
 def held_out_scores(
-    sample: Sample, candidates: Mapping[str, Settings], folds: int, *, skip: bool
+    sample: Sample, candidates: Mapping[str, Settings], folds: int | None, *, skip: bool
 ) -> pd.DataFrame:
     """Each candidate's held-out log-likelihood, best first. It may `skip` any that is refused."""
+    folds = (3 if len(sample) >= _MANY_ROWS else 5) if folds is None else folds
     if not (isinstance(folds, int) and 2 <= folds <= 100):
         raise Refusal(f"must be a whole number from 2 to 100, not {folds!r}", argument="folds")
     # All must score the same thing: densities, or else the chances of the same intervals.
@@ -42,7 +47,7 @@ def held_out_scores(
         rows = read_rounding(sample)
         parts = [rows_of_mode(rows, mode) for mode in range(len(sample.modes))]
         parts = [p for p in parts if all(p.events @ (p.weights - weights) for weights in held)]
-    for name, settings in candidates.items() if parts else []:
+    for name, settings in _with_progress(list(candidates.items()) if parts else [], len(sample)):
         try:
             if sample.modes is not None:
                 require_modes(settings, sample)
@@ -56,6 +61,16 @@ def held_out_scores(
     gaps = by_fold.sub(by_fold[by_fold.sum().idxmax()], axis=0)
     table = {"score": by_fold.sum(), "difference": gaps.sum(), "se": gaps.std() * len(gaps) ** 0.5}
     return pd.DataFrame(table).sort_values("score", ascending=False)
+
+
+def _with_progress(candidates: list[T], rows: int) -> Iterable[T]:
+    """The candidates, with a passing bar where someone is there to wait for them."""
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    shown = rows >= _SLOW_ROWS and (console.is_terminal or console.is_jupyter)
+    return track(candidates, "Scoring", console=console, transient=True) if shown else candidates
 
 
 def _score(sample: Sample, settings: Settings, held: Floats) -> float:

@@ -178,3 +178,18 @@ def test_a_rule_without_a_prior_is_scored_by_its_curve():
 
     table = fitted(fleet).compare_methods("product-limit", folds=len(fleet))
     assert table["score"].item() == pytest.approx(each_held_out(fleet, score).sum(), abs=0.02)
+
+
+@pytest.mark.parametrize(("rows", "folds", "shown"), [(200, 5, False), (60_000, 3, True)])
+def test_a_large_comparison_takes_fewer_folds_and_shows_progress(
+    monkeypatch, capsys, rows, folds, shown
+):
+    fit = CompoundFitter("exponential", "pooled").fit(
+        np.random.default_rng(0).exponential(size=rows)
+    )
+    wanted = fit.compare_methods("pooled", folds=folds)
+    assert not capsys.readouterr().err
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert fit.compare_methods("pooled").equals(wanted)
+    assert ("Scoring" in capsys.readouterr().err) == shown
