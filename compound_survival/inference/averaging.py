@@ -9,6 +9,7 @@ from compound_survival.arrays import Floats
 from compound_survival.inference import tuning
 from compound_survival.inference.detail import Draws, detailed_priors
 from compound_survival.inference.gaussian import even_scores
+from compound_survival.inference.grid import Grid
 from compound_survival.inference.laplace import Laplace
 from compound_survival.inference.layout import Limits
 from compound_survival.inference.priors import PriorDraws, Widening
@@ -83,8 +84,11 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
     differ = float(special.expit(others - log_evidence[0]))
     never_fail = _share_that_may_never_fail(priors, log_evidence, odds)
     picks = resample(shares, _RIVALS)
+    rivals = Draws(priors.take(picks), u[picks])
+    if nodes.grid.has_zero:
+        never_fail = max(never_fail, _idle_share(rivals.priors, nodes.grid, failed / firsts))
     freedom = float(chances @ [1 + kind.size for kind in target.kinds])
-    if found := detailed_priors(fit, target, Draws(priors.take(picks), u[picks]), freedom):
+    if found := detailed_priors(fit, target, rivals, freedom):
         detailed, weight = found
         priors, u = Mixture.joined([priors, detailed.priors]), np.append(u, detailed.places)
         count = len(detailed.places)
@@ -108,7 +112,7 @@ def average_priors(fit: Laplace, limits: Limits) -> Average:
     places, drawn = gather(count, tuning.SCENARIOS // count)
     centre, central = gather(1, _CENTRAL) if line.reach else (places, drawn)
 
-    widening = _widening(fit, nodes, failed, firsts, never_fail)
+    widening = _widening(fit, nodes, failed, firsts, min(never_fail, 0.5))
     return Average(
         line, np.vstack([centre, places]), central, drawn, probabilities, differ, widening
     )
@@ -127,9 +131,18 @@ def _widening(fit: Laplace, nodes: Nodes, failed: float, firsts: float, never: f
 
 
 def _share_that_may_never_fail(priors: Mixture, log_evidence: Floats, odds: Floats) -> float:
-    """The mean share that never fail, up to a half, had the kinds that hold any been even odds."""
+    """The mean share that never fail, had the kinds that hold any been even odds."""
     shares = 1 - priors.weight.sum(axis=1).reshape(len(odds), -1).mean(axis=1)
     if not (holds := shares > 1e-9).any():
         return 0.0
     even = odds / np.where(holds, odds[holds].sum(), odds[~holds].sum())
-    return min(float(special.softmax(log_evidence + np.log(even)) @ shares), 0.5)
+    return float(special.softmax(log_evidence + np.log(even)) @ shares)
+
+
+def _idle_share(priors: Mixture, grid: Grid, failures: float) -> float:
+    """The share of the units whose rates are too low to tell from zero, in any kind of prior."""
+    masses, rates = grid.masses(priors).mean(axis=0), np.exp(np.minimum(grid.points, -tuning.FLOOR))
+    mean = masses @ rates
+    expected = failures * np.cumsum(masses * rates) / mean
+    few_failures = np.interp(hyperpriors.IDLE_FAILURES, expected, np.cumsum(masses))
+    return float(min(few_failures, masses @ (rates < hyperpriors.IDLE_RATE * mean)))

@@ -97,7 +97,7 @@ BELLS = BellPrior(4.0, -7.0, 3.0, 0.1, 1.5, 0.8)
 PARAMETER_COST = 1.0
 """In log-likelihood, as in Akaike's criterion. The evidence would charge half of log n, and so hold
 to too plain a prior until its misfit had cost several times the NPMLE's regret."""
-SEARCH_COST = 1.0
+SEARCH_COST = 1.5
 """In log-likelihood, for choosing among the bells. It grows with the detail that data resolve."""
 
 # Intervals of units, both tuned on the calibration benchmark
@@ -105,9 +105,11 @@ SEARCH_COST = 1.0
 CLUSTER_WIDENING = 0.35
 """Short records cannot tell sharp clusters from a smooth prior, so a cluster gains this share of
 the standard error of a unit in it."""
-SMALL_FLEET_WIDENING = 0.75
+SMALL_FLEET_WIDENING = 0.85
 """The spread that a few single lifetimes can hide. Estimates gain by doubting a long upper tail,
 but intervals must allow for one. It fades as the root of the number of failures, from about ten."""
+IDLE_RATE, IDLE_FAILURES = 0.05, 3.0
+"""Units below this share of the mean rate, with so few failures among them, may have no rate."""
 CONFOUNDED_WIDENING = {"log": 0.45, "logit": 0.45, "identity": 0.9}
 """The spread that an estimated shape can hide where units seldom fail twice. A normal prior and a
 normal sigma are wholly alike to single lifetimes."""

@@ -30,7 +30,7 @@ _FEW_FAILED = 0.15  # Where more have failed, "some never fail" already covers a
 _MANY_CUT_SHORT = 0.25  # The share from which the tail penalty counts the mean in full.
 # The penalty's power changes at these multiples of the pooled rate. It eases over the range in
 # which a few truly bad units are found, since their failures then show them clearly.
-_TAIL_BENDS, _TAIL_POWERS = (2.7, 7.5, 33.0), (0.0, 6.0, 1.2, 3.0)
+_TAIL_BENDS, _TAIL_POWERS = (3.5, 7.5, 33.0), (0.0, 6.5, 1.7, 3.0)
 
 
 class Kind(NamedTuple):
@@ -89,9 +89,9 @@ def _skewed(spread: Floats, skew: Floats) -> list[Component]:
 def _plateau(spread: Floats, tilt: Floats) -> list[Component]:
     """A power law between two sharp ends, as bells at the nodes of Gauss's quadrature."""
     reach, (places, widths) = 1.9 * _spread(spread), _QUADRATURE
-    logs = np.log(widths)[:, None] + np.outer(places, reach * (0.6 + 0.6 * tilt))
+    logs = np.log(widths)[:, None] + np.outer(places, reach * (0.65 + 0.6 * tilt))
     weights = special.softmax(logs, axis=0)
-    modes = reach * (places[:, None] - places @ weights) - 0.45
+    modes = reach * (places[:, None] - places @ weights) - 0.5
     return list(zip(weights, modes, np.outer(0.3 * widths, reach), 0 * places, strict=True))
 
 
@@ -150,18 +150,18 @@ def _few_can_fail(failed: float, hazard: Floats, spread: Floats) -> list[Compone
 def kinds_for(can_be_zero: bool, failed: float) -> list[Kind]:
     """The kinds that suit a fleet in which this share of units has failed."""
     kinds = [
-        Kind("all alike", 0.06, 0, _alike),
-        Kind("normal", 0.06, 1, _normal),
-        Kind("gamma", 0.25, 1, _gamma),
-        Kind("skewed", 0.07, 2, _skewed),
-        Kind("plateau", 0.13, 2, _plateau),
-        Kind("outliers", 0.09, 4, _outliers),
-        Kind("two clusters", 0.08, 3, _two_clusters),
-        Kind("three clusters", 0.19, 5, _three_clusters),
-        Kind("five clusters", 0.055, 9, _five_clusters),
+        Kind("all alike", 0.045, 0, _alike),
+        Kind("normal", 0.08, 1, _normal),
+        Kind("gamma", 0.24, 1, _gamma),
+        Kind("skewed", 0.06, 2, _skewed),
+        Kind("plateau", 0.17, 2, _plateau),
+        Kind("outliers", 0.055, 4, _outliers),
+        Kind("two clusters", 0.04, 3, _two_clusters),
+        Kind("three clusters", 0.25, 5, _three_clusters),
+        Kind("five clusters", 0.04, 9, _five_clusters),
     ]
     if can_be_zero:
-        kinds.append(Kind("some never fail", 0.015, 4, _some_never_fail, True))
+        kinds.append(Kind("some never fail", 0.02, 4, _some_never_fail, True))
     if can_be_zero and failed < _FEW_FAILED:
         kinds.append(Kind("few can fail", 0.005, 2, partial(_few_can_fail, failed), True))
     return kinds

@@ -79,3 +79,11 @@ def test_a_few_very_bad_units_are_not_taken_for_a_trend_in_exposure():
         sample = read_counts("events", "exposure", data=fleet)
         found += SharedFit.of(sample, Exponential(), "full").laplace.model.has("exposure slope")
     assert found <= 2
+
+
+def test_a_cluster_that_cannot_be_told_from_zero_reaches_it():
+    rates, masses = [0, 0.16, 1.4, 4.4, 12], [4, 2, 2, 2, 1]
+    for seed in range(6):
+        fleet = simulate_counts(rates, stats.loguniform(0.2, 20), 90, masses=masses, seed=seed)
+        table = CompoundFitter().fit_counts("events", "exposure", data=fleet).estimates_
+        assert (table["lower"][fleet["truth"] == 0] == 0).all()
