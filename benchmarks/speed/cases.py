@@ -13,13 +13,21 @@ from matplotlib import pyplot as plt
 from scipy import stats
 
 from benchmarks.speed import peers
-from benchmarks.speed.data import Data
+from benchmarks.speed.data import Data, chart
 from benchmarks.speed.measure import Work, python
-from compound_survival import CompoundFitter, DeleteOneKaplanMeierFitter, families, methods
+from compound_survival import CompoundFitter, DeleteOneKaplanMeierFitter, families, load, methods
 
 mpl.use("Agg")
 COMMAND = "import sys; from compound_survival.cli import main; sys.exit(main())"
 PLAIN, WORN, GROUPED = Data(), Data(shape=1.5), Data(shape=1.5, items=10)
+MODELS = replace(WORN, units=80, text=True)
+RECORDS = {
+    "lifetimes": MODELS,
+    "inspections": replace(MODELS, form="inspections"),
+    "3 modes": replace(MODELS, modes=3),
+    "dates": replace(MODELS, form="dates"),
+    "3 levels": replace(GROUPED, levels=True),
+}
 TIMES = np.arange(1, 11) / 5
 
 
@@ -36,12 +44,16 @@ class Case:
 
 
 def _fit(
-    name: str, data: Data, family: object = None, method: object = "auto", **peer: object
+    name: str,
+    data: Data,
+    family: object = None,
+    method: object = "auto",
+    arrays: bool = False,
+    **peer: object,
 ) -> Case:
-    def ours(frame: pd.DataFrame) -> Work:
-        return lambda: CompoundFitter(family, method).fit(**data.arguments(frame))
-
-    return Case(name, data, ours, **peer)
+    return Case(
+        name, data, partial(data.fit, CompoundFitter(family, method), arrays=arrays), **peer
+    )
 
 
 def _frailty(name: str) -> dict:
@@ -51,23 +63,16 @@ def _frailty(name: str) -> dict:
 def fits() -> Iterator[Case]:
     constant, worn = _frailty("ExponentialFrailty"), _frailty("WeibullFrailty")
     yield _fit("exponential", PLAIN, "exponential", **constant)
-    yield Case(
-        "exponential, from arrays",
-        PLAIN,
-        lambda d: partial(
-            CompoundFitter("exponential").fit, d["time"].to_numpy(), d["failed"].to_numpy()
-        ),
-    )
     yield _fit("exponential, 10 rows a unit", Data(items=10), "exponential", **constant)
     yield _fit("default", WORN, **worn)
     yield _fit("default, 10 rows a unit", GROUPED, **worn)
     yield _fit("default, 5 covariates", replace(WORN, covariates=True), **worn)
     yield _fit("default, 10 rows a unit, 5 covariates", replace(GROUPED, covariates=True), **worn)
-    yield _fit("default, 80 units with text labels", replace(WORN, units=80, text=True), **worn)
+    yield _fit("default, 80 units with text labels", MODELS, **worn)
     yield _fit("default, ties", replace(WORN, ties=True), **worn)
     yield _fit("default, count weights and entry", replace(WORN, weights="count", entry=True))
     yield _fit("default, 10 rows a unit with entry", replace(GROUPED, entry=True))
-    for family in ("flexible", "gompertz", "gamma", "lognormal"):
+    for family in ("weibull", "gompertz", "gamma", "lognormal"):
         yield _fit(f"{family}, 10 rows a unit", GROUPED, family)
     yield _fit("lognormal", WORN, "lognormal")
     yield _fit(
@@ -94,6 +99,34 @@ def fits() -> Iterator[Case]:
         PLAIN,
         lambda d: partial(CompoundFitter("exponential").fit_sequence, "time", "failed", data=d),
     )
+
+
+def records() -> Iterator[Case]:
+    coxme = {"peer": "R `coxme`", "theirs": partial(peers.in_r, "coxme", peers.COXME)}
+    for name, data in RECORDS.items():
+        yield _fit(name, data, **(coxme | {"peer_limit": 10**4} if data.levels else {}))
+        yield _fit(f"{name}, from arrays", data, arrays=True)
+    yield _fit("inspections, each row a unit", replace(WORN, form="inspections"))
+    yield _fit(
+        'inspections, 5 covariates, `"pooled"` Weibull',
+        replace(WORN, form="inspections", covariates=True),
+        "weibull",
+        "pooled",
+        peer="lifelines `WeibullAFTFitter`",
+        theirs=peers.interval_weibull,
+        peer_limit=10**5,
+    )
+    yield _fit("inspections and 3 modes", replace(MODELS, form="inspections", modes=3))
+    for count in (100, 200):
+        yield _fit(f"{count} strata, not Weibull", replace(GROUPED, strata=count))
+
+    def warranty(frame: pd.DataFrame) -> Work:
+        months = chart(frame)
+        columns = {"ship_period": "start", "return_period": "end"}
+        shipped = months["start"].value_counts()
+        return partial(CompoundFitter().fit_warranty, months.dropna(), shipped, **columns)
+
+    yield Case("a warranty table, a row for each return", RECORDS["dates"], warranty)
 
 
 def theses() -> Iterator[Case]:
@@ -154,14 +187,20 @@ def delete_one() -> Iterator[Case]:
         PLAIN,
         lambda f: f.pseudo_values(TIMES),
         peer="R `pseudo`",
-        theirs=peers.pseudo,
+        theirs=partial(peers.in_r, "survival", peers.PSEUDO),
     )
+
+    def regress(frame: pd.DataFrame) -> Work:
+        fit = WORN.fit(DeleteOneKaplanMeierFitter(), frame)
+        return lambda: fit().regress("x0 + x1", frame, [0.5, 1.0])
+
+    yield Case("`regress`, 2 covariates and 2 times", replace(WORN, covariates=True), regress)
 
 
 def answers() -> Iterator[Case]:
     def case(name: str, data: Data, ask: Callable, **peer: object) -> Case:
         def ours(frame: pd.DataFrame) -> Work:
-            return partial(ask, CompoundFitter().fit(**data.arguments(frame)))
+            return partial(ask, data.fit(CompoundFitter(), frame)())
 
         return Case(name, data, ours, **peer)
 
@@ -179,11 +218,30 @@ def answers() -> Iterator[Case]:
     yield case("`forecast`, units and covariates", rich, lambda f: f.forecast(0.5))
     yield case("`forecast`, by unit", GROUPED, lambda f: f.forecast(0.5, by="unit"))
     yield case("`forecast`, replaced", GROUPED, lambda f: f.forecast(0.5, after_failure="replaced"))
+    horizons = np.linspace(0.001, 1, 1000)
+    yield case("`forecast`, 1,000 horizons", GROUPED, lambda f: f.forecast(horizons))
+    yield case("`forecast`, by mode", RECORDS["3 modes"], lambda f: f.forecast(0.5, by="mode"))
+    yield case(
+        "`forecast`, 12 months with shipments",
+        RECORDS["dates"],
+        lambda f: f.forecast(periods=12, shipments=1000),
+    )
+    yield case("`forecast_samples`", GROUPED, lambda f: f.forecast_samples(0.5))
+    yield case("`spares`", GROUPED, lambda f: f.spares(0.5))
+    yield case("`life_summary`", GROUPED, lambda f: f.life_summary())
+    yield case("`life_summary`, 80 units", MODELS, lambda f: f.life_summary(by="unit"))
+    yield case("`replacement_age`", GROUPED, lambda f: f.replacement_age(1, 10))
+    yield case(
+        "`cumulative_incidence`", RECORDS["3 modes"], lambda f: f.cumulative_incidence(TIMES)
+    )
     yield case("`remaining_life`", WORN, lambda f: f.remaining_life(0.5))
     yield case("`remaining_life`, units and covariates", rich, lambda f: f.remaining_life(0.5))
     yield case("`flag`", WORN, lambda f: f.flag(relative_risk=2))
     yield case("`rank`", WORN, lambda f: f.rank())
     yield case("`compare_km`", GROUPED, lambda f: f.compare_km())
+    yield case("`compare_km`, inspections", RECORDS["inspections"], lambda f: f.compare_km())
+    yield case("`compare_families`", GROUPED, lambda f: f.compare_families())
+    yield case("`compare_methods`", GROUPED, lambda f: f.compare_methods())
     yield case("`summary`", GROUPED, lambda f: f.summary)
     yield case(
         "`predict_survival_function`, 10 times",
@@ -197,31 +255,55 @@ def answers() -> Iterator[Case]:
         "plot_prior",
         "plot_rule",
         "plot_survival_function",
+        "plot_probability",
+        "plot_hazard",
     ):
         yield case(f"`{plot}`", WORN, drawn(plot))
     yield case("`plot_forecast`", WORN, drawn("plot_forecast", 0.5))
+    yield case("`to_html`", MODELS, lambda f: f.to_html())
+
+    def stored(reopen: bool, frame: pd.DataFrame) -> Work:
+        fit, folder = GROUPED.fit(CompoundFitter(), frame)(), tempfile.TemporaryDirectory()
+        fit.save(path := Path(folder.name) / "fit.zip")
+        return lambda: (load(path) if reopen else fit.save(path), folder)
+
+    yield Case("`save`", GROUPED, partial(stored, False))
+    yield Case("`load`", GROUPED, partial(stored, True))
 
 
 def command_line() -> Iterator[Case]:
-    def case(name: str, suffix: str, report: bool) -> Case:
+    def case(name: str, data: Data, *more: str, suffix: str = ".csv", then: str = "") -> Case:
         def ours(frame: pd.DataFrame) -> Work:
             folder = tempfile.TemporaryDirectory()
             path = Path(folder.name) / f"fleet{suffix}"
             (frame.to_csv if suffix == ".csv" else frame.to_parquet)(path, index=False)
-            options = "--duration time --event failed --unit unit --output".split()  # noqa: SIM905
-            options += [f"{path}.out{suffix}", *["--report", f"{path}.html"] * report]
-            run = python(COMMAND, "fit", str(path), *options)
+
+            def command(*words: str) -> Work:
+                return python(COMMAND, *(word.format(path) for word in words))
+
+            run = command("fit", "{}", *data.options(frame), "--output", "{}.out" + suffix, *more)
+            if then:
+                run()
+                run = command(*then.split())
             return lambda: (run(), folder)
 
-        return Case(name, replace(GROUPED, text=True), ours)
+        return Case(name, data, ours)
 
-    yield case("CSV to CSV", ".csv", report=False)
-    yield case("Parquet to Parquet", ".parquet", report=False)
-    yield case("CSV to CSV and a report", ".csv", report=True)
+    batches = replace(GROUPED, text=True)
+    yield case("CSV to CSV", batches)
+    yield case("Parquet to Parquet", batches, suffix=".parquet")
+    yield case("CSV to CSV and a report", batches, "--report", "{}.html")
+    for name, data in RECORDS.items():
+        yield case(name, data)
+    decisions = "--horizon 0.5 --forecast {}.a.csv --life {}.b.csv --spares {}.c.csv --save {}.fit"
+    yield case("a forecast, lives, spares and a stored fit", MODELS, *decisions.split())
+    again = "forecast {}.fit {} --horizon 0.5 --forecast {}.a.csv"
+    yield case("`forecast` from a stored fit", MODELS, "--save", "{}.fit", then=again)
 
 
 GROUPS = {
     "fits": fits,
+    "records": records,
     "theses": theses,
     "delete-one": delete_one,
     "answers": answers,

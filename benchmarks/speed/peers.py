@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from lifelines import KaplanMeierFitter, NelsonAalenFitter
+from lifelines import KaplanMeierFitter, NelsonAalenFitter, WeibullAFTFitter
 
 from benchmarks.speed.data import COVARIATES
 from benchmarks.speed.measure import Cost, Work
@@ -30,6 +30,11 @@ PSEUDO = """
 library(survival)
 cat(system.time(pseudo(survfit(Surv(time, failed) ~ 1, d), times = 1:10 / 5))[["elapsed"]])
 """
+COXME = """
+library(coxme)
+model <- Surv(time, failed) ~ (1 | unit) + (1 | site) + (1 | supplier)
+cat(system.time(coxme(model, d))[["elapsed"]])
+"""
 
 
 def kaplan_meier(frame: pd.DataFrame) -> Work:
@@ -38,6 +43,12 @@ def kaplan_meier(frame: pd.DataFrame) -> Work:
 
 def smoothed_hazard(frame: pd.DataFrame) -> Work:
     return lambda: NelsonAalenFitter().fit(frame["time"], frame["failed"]).smoothed_hazard_(0.2)
+
+
+def interval_weibull(frame: pd.DataFrame) -> Work:
+    # lifelines takes the logarithm of a lower bound.
+    table = frame[[*COVARIATES, "upper"]].assign(lower=frame["lower"].clip(lower=1e-9))
+    return lambda: WeibullAFTFitter().fit_interval_censoring(table, "lower", "upper")
 
 
 def frailty(name: str, frame: pd.DataFrame) -> Work | None:
@@ -74,10 +85,10 @@ def has_r(package: str) -> bool:
 def run_r(script: str, frame: pd.DataFrame) -> list[float]:
     """The numbers that a script prints, the first being its own time without reading the data."""
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        frame[["time", "failed"]].astype(float).to_csv(file.name, index=False)
+        frame.astype(float).to_csv(file.name, index=False)
         command = ["Rscript", "-e", "d <- read.csv(commandArgs(TRUE))", "-e", script, file.name]
         return [float(word) for word in subprocess.check_output(command, text=True).split()]
 
 
-def pseudo(frame: pd.DataFrame) -> Work | None:
-    return (lambda: Cost(run_r(PSEUDO, frame)[0], np.nan)) if has_r("survival") else None
+def in_r(package: str, script: str, frame: pd.DataFrame) -> Work | None:
+    return (lambda: Cost(run_r(script, frame)[0], np.nan)) if has_r(package) else None
