@@ -171,7 +171,8 @@ class Bells:
 
     def _hyperprior(self, count: int) -> tuple[Floats, Floats]:
         """The parameters' mean and precision."""
-        sizes, prior = [count, count, count, 1], hyperpriors.BELLS
+        sizes = [count, count, count, 1]
+        prior = hyperpriors.BELLS if self.is_rate else hyperpriors.MEAN_BELLS
         mean = [-np.log(count), 0.0, np.log(prior.spread * self.scale), prior.never_fail]
         sd = [prior.odds_sd, prior.mode_sd * self.scale, prior.own_spread_sd, prior.odds_sd]
         covariance = np.diag(np.repeat(sd, sizes) ** 2)

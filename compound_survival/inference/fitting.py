@@ -5,7 +5,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from compound_survival.arrays import TINY, Floats, Ints, max_by
+from compound_survival.arrays import TINY, Floats, Ints, max_by, one_of_each
 from compound_survival.families import Exponential, Family, Flexible, Weibull
 from compound_survival.inference import tuning
 from compound_survival.inference.dispersion import Dispersion, batch_size, row_dispersion
@@ -20,6 +20,7 @@ Kind: TypeAlias = Literal["pooled", "frailty", "regularised", "full"]
 """The first two maximise the likelihood, and the others have priors. Only the full model has units'
 own curves, counts that vary beyond the Poisson, and rates that are related to exposure."""
 
+_PILOT_LEAST = 200  # Labels of a level, and failures.
 _SLIGHT = 0.02  # A dispersion or a slope that matters less than this is left out, to save time.
 _LEAST_VARIANCE = 0.55  # Counts that vary by less than this share of a Poisson's are too regular.
 _CAPPED_SHARE = 0.2  # Of the units. A Poisson's largest count is seldom shared by more.
@@ -98,14 +99,23 @@ def _fit(
 
 
 def _pilot(sample: Sample) -> Sample:
-    """A share of the units, or of a few units' rows, if that still holds enough failures."""
+    """A share of the groups, the units or a few units' rows, if that still holds enough failures.
+
+    The coarsest level with many labels is thinned, so that what is nested in it stays whole.
+    """
     if (stride := len(sample) // tuning.PILOT_ROWS) <= 2:
         return sample
-    keys = sample.unit_codes if sample.n_units > 200 * stride else np.arange(len(sample))
-    if sample.entry is not None and sample.selected and sample.n_units <= 200 * stride:
+    keys = np.arange(len(sample))
+    if sample.n_units > _PILOT_LEAST * stride:
+        keys = units = sample.unit_codes
+        example = one_of_each(units, sample.n_units)[units]
+        for codes in () if sample.groups is None else sample.groups.T:
+            if _PILOT_LEAST * stride < codes.max() < keys.max() and (codes == codes[example]).all():
+                keys = codes
+    elif sample.entry is not None and sample.selected:
         return sample
     pilot = sample.select(np.flatnonzero(keys % stride == 0))
-    return pilot if pilot.n_failures >= 200 else sample
+    return pilot if pilot.n_failures >= _PILOT_LEAST else sample
 
 
 def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None, Model]:

@@ -1,5 +1,6 @@
 """A normal distribution given by its precision, with a dense part and a sparse one."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.linalg import splu
 
-from compound_survival.arrays import Floats
+from compound_survival.arrays import Floats, Ints
+from compound_survival.model.model import Block
 
 _PROBES = 48  # The variances of up to so many random effects are exact, and of more nearly so.
 
@@ -60,12 +62,12 @@ class Gaussian:
             step[len(common) :] += self._factors.solve(random)
         return step
 
-    def variances(self) -> Floats:
-        """The diagonal of the covariance."""
+    def variances(self, blocks: Sequence[Block]) -> Floats:
+        """The diagonal of the covariance, where the random effects come in these blocks."""
         random = np.vecdot(self._slopes @ self.covariance, self._slopes)
         if self._factors is not None:
-            rows = np.arange(len(random))
-            colours, signs = rows % _PROBES, np.random.default_rng(0).choice([-1, 1], len(rows))
+            rows, colours = np.arange(len(random)), _colours(blocks)
+            signs = np.random.default_rng(0).choice([-1, 1], len(rows))
             probes = np.zeros((len(rows), colours.max() + 1))
             probes[rows, colours] = signs
             random += np.abs(signs * self._factors.solve(probes)[rows, colours])
@@ -81,6 +83,20 @@ class Gaussian:
         return draws
 
 
+def _colours(blocks: Sequence[Block]) -> Ints:
+    """The probe that each effect shares with others, whose covariances with it are its error.
+
+    Blocks share none, as a large effect would drown what the data say of a small one.
+    """
+    sizes = [block.width * block.count for block in blocks]
+    colours, used = np.empty(0, dtype=np.intp), 0
+    for block, size in zip(blocks, sizes, strict=True):
+        spare = _PROBES - sum(min(other, size) for other in sizes)
+        count = size if spare >= 0 else min(size, max(_PROBES // len(sizes), block.width))
+        colours, used = np.append(colours, used + np.arange(size) % count), used + count
+    return colours
+
+
 class _Factors:
     """Factors of a matrix plus a diagonal, damped as by Levenberg until that is positive definite.
 
@@ -91,12 +107,12 @@ class _Factors:
     def __init__(self, information: sparse.csc_array, diagonal: Floats) -> None:
         self._order = np.argsort(np.diff(information.indptr), kind="stable")
         self._place = np.argsort(self._order)
-        ordered = information[:, self._order]
-        ordered.indices = self._place[ordered.indices].astype(ordered.indices.dtype)
-        ordered.has_sorted_indices = False
-        diagonal, damping = diagonal[self._order], np.abs(ordered).sum(axis=0)
+        # The matrix is symmetric, and a change of format sorts its indices in linear time.
+        ordered = sparse.csc_array(information[:, self._order].T)[:, self._order]
+        diagonal = diagonal[self._order]
         for share in (0.0, 0.01, 0.1, 0.3, 1.1):
-            matrix = sparse.csc_array(ordered + sparse.diags_array(diagonal + share * damping))
+            damping = share * np.abs(ordered).sum(axis=0) if share else 0.0
+            matrix = sparse.csc_array(ordered + sparse.diags_array(diagonal + damping))
             self._lu = splu(
                 matrix,
                 "NATURAL",

@@ -26,7 +26,7 @@ _WALL, _STIFFNESS = 6.0, 1e4  # Keeps a log shape finite where the likelihood ri
 _PINNED = 1e-7  # The standard deviation of a parameter that is held at zero.
 _INNER_STEPS, _SETTLING = 4, 0.1
 _LEARNING_STEPS = 25  # After so many, the prior stands still, so that the search must end.
-_UNITS_A_PARAMETER = 200
+_UNITS_A_PARAMETER, _MANY_OWNERS = 200, 5000
 _LONGEST_LEVEL_STEP = 3.0
 _FARTHEST_SHAPE = 4.0  # Of a stratum from the rest, in logs. A tiny one runs on until it overflows.
 _COSTLY, _NEARBY = 50_000, 0.05  # Of so many records, a curvature serves while all stay so near.
@@ -149,7 +149,7 @@ class Laplace:
     @cached_property
     def variances(self) -> Floats:
         """Each parameter's posterior variance."""
-        return self.gaussian.variances()
+        return self.gaussian.variances([*self.model.random_effects.values()])
 
     def chance_of_effects(self, by: By) -> float:
         """The probability that some random effects are not all zero, from even prior odds."""
@@ -194,7 +194,10 @@ class Laplace:
 
     def leverages(self) -> Floats:
         """The share of each owner's residual that the other parameters are fitted to."""
-        likelihood, errors = self.likelihood, self.gaussian.draws(2 * tuning.FEWEST_DRAWS)[::2]
+        # Only averages over many owners are used, so a large fleet needs few draws.
+        likelihood = self.likelihood
+        count = tuning.FEWEST_DRAWS // (4 if len(likelihood.weights) > _MANY_OWNERS else 1)
+        errors = self.gaussian.draws(2 * count)[::2]
         moves = likelihood.deviations(self.mode, errors) + errors[:, self.model.index("level")]
         precision = likelihood.information(self.mode)
         leverages = np.minimum(
@@ -237,7 +240,8 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
             step = gaussian.solve(expansion.gradient + gradient)
             if not (learns and inner and learning):
                 break
-            proposed = prior.updated(x + step, gaussian.variances(), before, gain < _SETTLING)
+            variances = gaussian.variances([*model.random_effects.values()])
+            proposed = prior.updated(x + step, variances, before, gain < _SETTLING)
             if proposed.distance(prior) < tuning.AMPLITUDE_TOLERANCE:
                 prior = replace(prior, amplitudes=proposed.amplitudes)
                 break

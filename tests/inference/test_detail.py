@@ -171,3 +171,17 @@ def test_draws_keep_the_error_of_the_mean_and_stay_on_the_ridge():
         means = masses @ np.exp(bells.grid.points)
         assert means.std() == pytest.approx(stats.sem(counts), rel=0.25)
         assert fit.log_likelihood - bells.log_likelihoods(masses).mean() < 2 + fit.freedom
+
+
+@pytest.mark.parametrize(
+    ("means", "masses"), [([-3, -1.5, 0, 2.5], None), ([-8, -1, 0, 0.8], [0.003, 1, 1, 1])]
+)
+def test_a_lot_that_outlasts_the_record_stays_near_and_a_few_far_units_stay_far(means, masses):
+    family = families.LogNormal(0.3)
+    options = {"masses": masses, "censoring": stats.uniform(0.3, 3), "items": 3}
+    for seed in range(2):
+        fleet = simulate_fleet(family, means, 3000, seed=seed, **options)
+        fit = CompoundFitter(family).fit("duration", "failed", data=fleet, unit="unit")
+        errors = fit.estimates_["estimate"] - oracle(family, means, fleet, masses=masses)
+        assert (errors**2).mean() < 0.03
+        assert errors.abs().max() < 0.6

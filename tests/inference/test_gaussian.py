@@ -9,6 +9,7 @@ from compound_survival.inference.amplitudes import AmplitudePosterior
 from compound_survival.inference.gaussian import Gaussian, Information, normal_scores
 from compound_survival.inference.scenarios import evenly_ordered
 from compound_survival.model.hyperpriors import Amplitude
+from compound_survival.model.model import Block
 
 COMMON = 4
 DESIGNS = {"no groups": [], "one level": [9], "crossed": [7, 12, 5], "many": [150, 60]}
@@ -34,7 +35,8 @@ def test_steps_and_variances(design):
     assert_allclose(gaussian.solve(gradient), covariance @ gradient, rtol=1e-6)
     assert_allclose(gaussian.covariance, covariance[:COMMON, :COMMON], rtol=1e-6)
     assert_allclose(gaussian.with_random(gaussian.covariance), covariance[:COMMON], rtol=1e-6)
-    errors = np.abs(gaussian.variances() / np.diag(covariance) - 1)
+    blocks = [Block(1, 1.0, count=count) for count in DESIGNS[design]]
+    errors = np.abs(gaussian.variances(blocks) / np.diag(covariance) - 1)
     assert errors.mean() < (0.06 if design == "many" else 1e-8)
     assert errors.max() < 0.35
 
@@ -45,6 +47,17 @@ def test_draws_have_the_exact_mean_and_covariance(design):
     draws, sd = gaussian.draws(512), np.sqrt(np.diag(covariance))
     assert_allclose(draws[::2], -draws[1::2], atol=1e-12)
     assert_allclose((draws.T @ draws / 512 - covariance) / np.outer(sd, sd), 0, atol=1e-7)
+
+
+def test_large_effects_do_not_drown_what_the_data_say_of_small_ones():
+    # Each of 60 strata has a tiny effect, and holds 20 units with large ones.
+    design = np.hstack([np.eye(60).repeat(20, axis=0), np.eye(1200)])
+    full, diagonal = 10 * design.T @ design, np.repeat([1e4, 10.0], [60, 1200])
+    information = Information(np.eye(1), np.zeros((1260, 1)), sparse.csc_array(full))
+    blocks = [Block(1, 1.0, count=60), Block(1, 1.0, count=1200)]
+    found = Gaussian(information, np.append(0, diagonal)).variances(blocks)[1:61]
+    exact = np.diag(np.linalg.inv(full + np.diag(diagonal)))[:60]
+    assert_allclose(1 / found - 1e4, 1 / exact - 1e4, rtol=0.01)
 
 
 def test_a_saddle_counts_by_the_size_of_its_curvature():
