@@ -89,6 +89,11 @@ class Population:
         point = self._tabulate(likelihood, classes, new=True)[not self.plug_in]
         return float(classes.weights @ point.log_marginals)
 
+    def at_centre(self) -> Self:
+        """The population in which all that units share is held at its central value."""
+        scenarios = replace(self.scenarios, places=self.scenarios.places[[0, 0]])
+        return replace(self, scenarios=scenarios, drawn=self.central)
+
     def unresolved(self, sample: Sample) -> Bools:
         """The new units that need a finer or a longer grid than the fitted ones."""
         likelihood = self.likelihood(sample)

@@ -21,6 +21,7 @@ T = TypeVar("T")
 FAMILIES = ("exponential", "weibull", "gompertz", "gamma", "lognormal", "flexible")
 METHODS = ("auto", "gamma", "npmle", "product-limit", "pooled")
 _MANY_ROWS = 50_000  # Two thirds of so many fit nearly as well as all.
+_MANY_FAILURES = 10_000  # With more, doubt about the shape adds next to nothing to a score.
 _SLOW_ROWS = 5000  # From so many, a comparison takes seconds.
 _FINENESS = 4  # Of the classes. Their error is then far below that from fold to fold.
 
@@ -78,6 +79,8 @@ def _score(sample: Sample, settings: Settings, held: Floats) -> float:
     if not isinstance(fit.rule, BayesRule):
         return _curve_score(fit, _weighted(sample, held))
     population, whole = fit.rule.population, fit.prepare(sample)
+    if sample.n_failures > _MANY_FAILURES:
+        population = population.at_centre()
 
     def log_likelihood(rows: Sample) -> float:
         return population.log_likelihood(population.likelihood(rows, fitted_units=True), _FINENESS)

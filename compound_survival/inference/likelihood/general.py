@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from compound_survival.arrays import Floats, by_code, chunks
+from compound_survival.arrays import Floats, Ints, by_code, chunks
 from compound_survival.inference import tuning
 from compound_survival.inference.classes import Classes
 from compound_survival.inference.gaussian import Information
@@ -49,6 +50,7 @@ class GeneralLikelihood(TabulatedLikelihood):
     def __init__(self, model: Model, terms: Terms, near: Floats) -> None:
         super().__init__(model, terms, near)
         self._near = near
+        self._tabulated: tuple[bytes, Floats, Floats] | None = None
 
     def near(self, x: Floats) -> "GeneralLikelihood":
         """The nodes and the grid suit only parameters near those that they were made for."""
@@ -75,14 +77,17 @@ class GeneralLikelihood(TabulatedLikelihood):
     def _sums(self, x: Floats) -> _Sums:
         (classes, grid), model = self._layout, self.model
         curves, weights = self.curves(classes, x), classes.weights
-        prior = x[[model.index("level"), model.index("spread")]]
-        levels, spreads = (prior + _STENCIL * _STEP * self.width).T
+        prior = [model.index("level"), model.index("spread")]
+        levels, spreads = (x[prior] + _STENCIL * _STEP * self.width).T
         if not spreads[0]:
             return _Sums(weights @ curves(levels), curves, levels[:1], weights[:, None])
-        posteriors, top = curves.table(grid)
+        key = np.delete(x, prior).tobytes()
+        if self._tabulated is None or self._tabulated[0] != key:
+            self._tabulated = key, *curves.table(grid)
+        _, table, top = self._tabulated
         masses = grid.masses(Mixture.single(levels, spreads, model.family.link == "log"))
-        logs = log_marginals(masses, posteriors, weights)
-        posteriors *= masses[0]
+        logs = log_marginals(masses, table, weights)
+        posteriors = table * masses[0]
         posteriors *= (weights * np.exp(-logs[0]))[:, None]
         return _Sums((logs + top) @ weights, curves, grid.x, posteriors)
 
@@ -102,10 +107,7 @@ class GeneralLikelihood(TabulatedLikelihood):
             # An effect moves a term's curve along the link scale.
             moved = curves.singles(points + step) - curves.singles(points - step)
             slopes.insert(0, moved / (2 * step))
-            scores, owners = np.empty((len(self.terms.time), len(slopes))), self.terms.owners
-            for rows in chunks(len(scores), len(points), 2**20):
-                nodes, own = curves.nodes.by_term[rows], posteriors[owners[rows]]
-                scores[rows] = np.column_stack([np.vecdot(nodes @ table, own) for table in slopes])
+            scores = _term_means(curves.nodes.by_term, slopes, posteriors, self.terms.owners)
             cells = MOMENTS_TO_CELLS[:2] if model.has("shape") else np.ones((1, 1))
             unweighted = 1 / np.where(self.weights, self.weights, 1.0)
             gradient = self.predictor.gradient(scores @ cells, self.shape_basis(), unweighted)
@@ -155,3 +157,14 @@ class GeneralLikelihood(TabulatedLikelihood):
                 information.common[at] = information.common[:, at] = column[: model.n_common]
                 information.cross[:, at] = column[model.n_common :]
         return Expansion(float(sums.values[0]), gradient, information)
+
+
+def _term_means(
+    by_term: sparse.csr_array, tables: list[Floats], posteriors: Floats, owners: Ints
+) -> Floats:
+    """Terms × tables: the mean of each table of nodes × points under the term's posterior."""
+    means = np.empty((len(owners), len(tables)))
+    for rows in chunks(len(means), posteriors.shape[1], 2**17):
+        nodes, own = by_term[rows], posteriors[owners[rows]]
+        means[rows] = np.column_stack([np.vecdot(nodes @ table, own) for table in tables])
+    return means

@@ -88,7 +88,8 @@ class PiecewiseLikelihood(HazardLikelihood):
         table = np.empty(self._exposure.shape)
         for rows in chunks(len(table), self._cells, 2**15):
             own = increments if len(increments) == 1 else increments[self.predictor.curve[rows]]
-            table[rows] = self._exposure[rows] * own * rates[rows, None]
+            np.multiply(self._exposure[rows], own, out=table[rows])
+            table[rows] *= rates[rows, None]
         parts, totals = self._parts(increments)
         shares, places = parts / totals[self._set], (self.record[self._set], self._cell)
         observed = sparse.csr_array((slopes[self._set] * shares, places), table.shape)
