@@ -18,7 +18,7 @@ __all__ = [
     "methods",
     "simulation",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "CompoundFitter": "fitter",

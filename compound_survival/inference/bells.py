@@ -90,7 +90,7 @@ class Bells:
 
     def fit(self, x: Floats) -> BellFit:
         """The mode near a start, by Levenberg and Marquardt's method."""
-        mean, precision = self._hyperprior(len(x) // 3)
+        mean, precision = self._hyperprior(x)
         steps, damping = self._steps(len(x) // 3), 1.0
 
         def log_prior(x: Floats) -> Floats:
@@ -169,13 +169,18 @@ class Bells:
         """A natural step in each parameter."""
         return np.repeat([1.0, self.scale / 4, 0.5, 1.0], [count, count, count, 1])
 
-    def _hyperprior(self, count: int) -> tuple[Floats, Floats]:
-        """The parameters' mean and precision."""
+    def _hyperprior(self, x: Floats) -> tuple[Floats, Floats]:
+        """The mean and precision of parameters that start from these."""
+        count, prior = len(x) // 3, hyperpriors.BELLS
         sizes = [count, count, count, 1]
-        prior = hyperpriors.BELLS if self.is_rate else hyperpriors.MEAN_BELLS
         mean = [-np.log(count), 0.0, np.log(prior.spread * self.scale), prior.never_fail]
-        sd = [prior.odds_sd, prior.mode_sd * self.scale, prior.own_spread_sd, prior.odds_sd]
-        covariance = np.diag(np.repeat(sd, sizes) ** 2)
+        sd = np.repeat([prior.odds_sd, prior.mode_sd, prior.own_spread_sd, prior.odds_sd], sizes)
+        modes = slice(count, 2 * count)
+        # A side is open if some likelihood stays level out to the grid's end.
+        is_open = self.table[:, np.where(x[modes] > 0, -1, 0)].max(axis=0) > 0.5
+        sd[modes][is_open & (not self.is_rate)] = hyperpriors.OPEN_MODE_SD
+        sd[modes] *= self.scale
+        covariance = np.diag(sd**2)
         covariance[2 * count : -1, 2 * count : -1] += prior.common_spread_sd**2
         return np.repeat(mean, sizes), np.linalg.inv(covariance)
 

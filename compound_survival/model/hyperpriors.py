@@ -94,9 +94,9 @@ class BellPrior(NamedTuple):
 
 BELLS = BellPrior(4.0, -7.0, 3.0, 0.1, 1.5, 0.8)
 """The log spreads share a part, so that several sharp clusters make the next likelier sharp."""
-MEAN_BELLS = BELLS._replace(mode_sd=0.75)
-"""The same where θ is no rate. Of a lot that outlasts the record the data say only that it is good,
-and a rate then stays near zero, but a mean life would go as far as the prior lets it."""
+OPEN_MODE_SD = 0.75
+"""For a bell on a side where censoring bounds nothing. Of a lot that outlasts the record the data
+say only that it is good. A rate then stays near zero, but a mean goes as far as it is let."""
 PARAMETER_COST = 1.0
 """In log-likelihood, as in Akaike's criterion. The evidence would charge half of log n, and so hold
 to too plain a prior until its misfit had cost several times the NPMLE's regret."""

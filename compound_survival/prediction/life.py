@@ -59,7 +59,7 @@ def _remaining_life(
         table["seen"] = part.oldest - items.age
         table["asked"] = table["median"] if horizon is None else items.window(horizon)
     else:
-        table["never_fails"] = np.broadcast_to(predictive.never_fails, len(items)).copy()
+        table["never_fails"] = np.broadcast_to(predictive.never_fails, len(items)).round(12)
     return pd.DataFrame(table, items.row, copy=False)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 import numpy as np
 import pandas as pd
 
-from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
 from compound_survival.prediction import flags
 from compound_survival.results import arguments as read
@@ -16,6 +15,7 @@ from compound_survival.sample import Column
 MATERIAL_RISK = 1.2
 """Without a threshold, a unit is listed only if its rate is put at so many times the fleet's. With
 enough data, half of all units are surely above the fleet by some trifle."""
+_SURE = 0.9999  # Past this, units come in the order of their risk, not of round-off.
 
 
 def flagged(
@@ -45,17 +45,16 @@ def flagged(
             chances = found.above(threshold, relative=estimate is None)
             table = own.estimates.iloc[found.units].assign(risk=found.expected)
             weights, ratios = weights[found.units], np.vecdot(found.chances, found.relative)
-        return table.assign(
-            probability=np.where(usual & (ratios < MATERIAL_RISK), 0.0, chances), weight=weights
-        )
+        chances = np.where(chances > _SURE, 1.0, chances) * ~(usual & (ratios < MATERIAL_RISK))
+        return table.assign(probability=chances, weight=weights, ratio=ratios)
 
     table = _by(fit, by, candidates)
-    weights: Floats = table.pop("weight").to_numpy()
+    weights, ratios = (table.pop(name).to_numpy() for name in ("weight", "ratio"))
     chances = table["probability"].to_numpy()
     rows = flags.discoveries(chances, weights, fdr)
     if usual:  # Sure units must not carry doubtful ones, least of all in a short list.
         rows = rows[chances[rows] >= 1 - fdr * (1 if weights[rows].sum() * fdr < 1 else 2)]
-    return table.iloc[rows]
+    return table.iloc[rows[np.lexsort((-ratios[rows], -chances[rows]))]]
 
 
 def ranked(fit: Fit, horizon: float | None, in_service: Column, by: Hashable) -> pd.DataFrame:

@@ -542,8 +542,8 @@ class Results:
         Returns
         -------
         DataFrame
-            The flagged rows of ``estimates_``, likeliest first, with the ``probability`` that
-            each is worse, and with a horizon their ``risk``.
+            The flagged rows of ``estimates_``, with the ``probability`` that each is worse, and
+            with a horizon their ``risk``. The likeliest come first, and among sure ones the worst.
         """
         return flagged(self._fit, estimate, relative_risk, fdr, horizon, in_service, by)
 

@@ -333,7 +333,8 @@ def _largest(codes: Ints, values: Floats) -> Floats:
 
 def _same_within_unit(columns: Columns, name: str, codes: Ints, values: Floats) -> None:
     varies = values != _largest(codes, values)
-    columns.refuse(varies, name, "varies within a unit", "give each unit one value")
+    remedy = "give each unit one value" + ", or add that column to $unit" * (name == "strata")
+    columns.refuse(varies, name, "varies within a unit", remedy)
 
 
 def _assemble(

@@ -155,7 +155,7 @@ def test_an_offset_scales_a_lifetimes_hazard(pipes):
     )
     fit = fleet.fit(formula="wet + offset(log(length))")
     assert forecast(fit, 1)["expected"] == pytest.approx(fleet.due(1).sum(), rel=0.25)
-    items = pd.DataFrame({"age": 2.0, "wet": 0.0, "length": [1.0, 7.0]})
+    items = pd.DataFrame({"age": 0.0, "wet": 0.0, "length": [1.0, 7.0]})
     short, long = fit.remaining_life(0.01, items=items)["failure_probability"]
     assert long / short == pytest.approx(7, rel=0.01)
 

@@ -167,6 +167,12 @@ def test_flags_hold_their_false_discovery_rate():
     assert found > 0.45
 
 
+def test_surely_bad_units_come_worst_first():
+    events, exposure = [100] * 20 + [3000, 30, 600], [100] * 20 + [1000, 1, 100]
+    flagged = CompoundFitter(method="gamma").fit_counts(events, exposure).flag(estimate=2)
+    assert list(flagged.index) == [21, 22, 20]
+
+
 def test_by_default_a_unit_a_trifle_above_the_fleet_is_not_flagged():
     counts = [95_000, 95_000, 95_000, 75_000, 107_000, 133_000]
     fit = CompoundFitter().fit_counts(counts)

@@ -108,7 +108,7 @@ def _by_unit(fleet: Fleet, outlook: Outlook) -> Section:
     shown = len(table) if len(table) <= 2 * _SHOWN else _SHOWN
     blocks = [grid.part(slice(shown))]
     if len(table) > shown:
-        rest = f"{len(table) - shown} more of the {fleet.counted(len(every))} in service"
+        rest = f"{len(table) - shown} more of the {fleet.counted(len(every))}"
         blocks.append(grid.part(slice(shown, None), rest))
 
     named = max(1, int((shares[:_NAMED] >= _NOTABLE).sum()))
