@@ -59,6 +59,13 @@ def small_fit() -> None:
     print(f"The default fit of 1,000 rows: {shown(seconds)}, or {seconds / unit:.1f} KM fits.\n")
 
 
+def other_sizes() -> None:
+    """Work whose peer is too slow for the larger sizes, or that is seldom done at them."""
+    time_group("records", [5000], "3 levels")
+    time_group("records", [100_000], '"pooled"')
+    time_group("answers", [100_000], "`compare_")
+
+
 def mixsqp() -> None:
     if not peers.has_r("mixsqp"):
         return print("mixsqp is absent.\n")
@@ -103,7 +110,13 @@ def scaling() -> None:
     print(markdown(pd.DataFrame(rows, index=columns).T, "Work"))
 
 
-SINGLES = {"small": small_fit, "mixsqp": mixsqp, "imports": imports, "scaling": scaling}
+SINGLES = {
+    "small": small_fit,
+    "other-sizes": other_sizes,
+    "mixsqp": mixsqp,
+    "imports": imports,
+    "scaling": scaling,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -104,7 +104,7 @@ def fits() -> Iterator[Case]:
 def records() -> Iterator[Case]:
     coxme = {"peer": "R `coxme`", "theirs": partial(peers.in_r, "coxme", peers.COXME)}
     for name, data in RECORDS.items():
-        yield _fit(name, data, **(coxme | {"peer_limit": 10**4} if data.levels else {}))
+        yield _fit(name, data, **(coxme | {"peer_limit": 5000} if data.levels else {}))
         yield _fit(f"{name}, from arrays", data, arrays=True)
     yield _fit("inspections, each row a unit", replace(WORN, form="inspections"))
     yield _fit(

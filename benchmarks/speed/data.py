@@ -97,6 +97,7 @@ class Data:
             given["groups"] = LEVELS
         if arrays:
             given = {role: frame[name].to_numpy() for role, name in given.items()}
+            given |= {"groups": list(given["groups"].T)} if self.levels else {}
         else:
             given["data"] = frame
         if self.covariates:

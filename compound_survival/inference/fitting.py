@@ -95,7 +95,11 @@ def _fit(
                 x[model[name]] = start.mode[start.model[name]]
             if name in start.prior.amplitudes:
                 prior.sd[model[name]] = start.prior.amplitudes[name].working
-    return fit_laplace(likelihood_of(model, terms, x, own), prior, None if start is None else x)
+    likelihood = likelihood_of(model, terms, x, own)
+    if start is not None and model.intercepts:
+        lost = start.prior.lost_freedom * likelihood.size / start.likelihood.size
+        prior = replace(prior, lost_freedom=min(lost, model.size))
+    return fit_laplace(likelihood, prior, None if start is None else x)
 
 
 def _pilot(sample: Sample) -> Sample:
@@ -105,7 +109,7 @@ def _pilot(sample: Sample) -> Sample:
     """
     if (stride := len(sample) // tuning.PILOT_ROWS) <= 2:
         return sample
-    keys = np.arange(len(sample))
+    keys: Ints = np.arange(len(sample))
     if sample.n_units > _PILOT_LEAST * stride:
         keys = units = sample.unit_codes
         example = one_of_each(units, sample.n_units)[units]

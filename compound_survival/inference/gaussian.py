@@ -1,7 +1,7 @@
 """A normal distribution given by its precision, with a dense part and a sparse one."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +30,15 @@ class Information(NamedTuple):
 class Gaussian:
     """The normal whose precision is some information plus a diagonal.
 
-    The random effects are eliminated first, so the cost is linear in their number where they
-    are nested. Where the log density is not concave, its curvature counts by its size.
+    The random effects, which come in `blocks`, are eliminated first, so the cost is linear in their
+    number where they are nested. Where the log density is not concave, its curvature counts by its
+    size.
     """
 
-    def __init__(self, information: Information, diagonal: Floats) -> None:
-        size = len(information.common)
+    def __init__(
+        self, information: Information, diagonal: Floats, blocks: Iterable[Block] = ()
+    ) -> None:
+        size, self._blocks = len(information.common), list(blocks)
         common = information.common + np.diag(diagonal[:size])
         self._factors, self._slopes = None, information.cross
         if information.random is not None:
@@ -62,11 +65,12 @@ class Gaussian:
             step[len(common) :] += self._factors.solve(random)
         return step
 
-    def variances(self, blocks: Sequence[Block]) -> Floats:
-        """The diagonal of the covariance, where the random effects come in these blocks."""
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of the covariance."""
         random = np.vecdot(self._slopes @ self.covariance, self._slopes)
         if self._factors is not None:
-            rows, colours = np.arange(len(random)), _colours(blocks)
+            rows, colours = np.arange(len(random)), _colours(self._blocks)
             signs = np.random.default_rng(0).choice([-1, 1], len(rows))
             probes = np.zeros((len(rows), colours.max() + 1))
             probes[rows, colours] = signs
@@ -83,7 +87,7 @@ class Gaussian:
         return draws
 
 
-def _colours(blocks: Sequence[Block]) -> Ints:
+def _colours(blocks: list[Block]) -> Ints:
     """The probe that each effect shares with others, whose covariances with it are its error.
 
     Blocks share none, as a large effect would drown what the data say of a small one.

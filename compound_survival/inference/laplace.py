@@ -6,7 +6,6 @@ and Chopin, 2009, with each taken in turn).
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -30,6 +29,7 @@ _UNITS_A_PARAMETER, _MANY_OWNERS = 200, 5000
 _LONGEST_LEVEL_STEP = 3.0
 _FARTHEST_SHAPE = 4.0  # Of a stratum from the rest, in logs. A tiny one runs on until it overflows.
 _COSTLY, _NEARBY = 50_000, 0.05  # Of so many records, a curvature serves while all stay so near.
+_STRAYS = 0.05  # The share of the random effects that may go further.
 _GROWTH = 2.5  # Of a standard deviation in one step, since a quadratic holds only near its point.
 
 
@@ -146,10 +146,10 @@ class Laplace:
         """The normal's standard deviation, or the gamma's coefficient of variation."""
         return float(self.mode[self.model.index("spread")])
 
-    @cached_property
+    @property
     def variances(self) -> Floats:
         """Each parameter's posterior variance."""
-        return self.gaussian.variances([*self.model.random_effects.values()])
+        return self.gaussian.variances
 
     def chance_of_effects(self, by: By) -> float:
         """The probability that some random effects are not all zero, from even prior odds."""
@@ -224,9 +224,7 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
     for count in range(tuning.MOST_STEPS):
         likelihood, before, learning = likelihood.near(x), prior, count < _LEARNING_STEPS
         with np.errstate(all="ignore"):
-            expansion = likelihood.expand(
-                x, known if np.abs(x - known_at).max() < _NEARBY else None
-            )
+            expansion = likelihood.expand(x, known if _is_short(model, x - known_at) else None)
         if expansion.information is not known and likelihood.predictor.work > _COSTLY:
             known, known_at = expansion.information, x.copy()
         if not (prior.penalised or np.isfinite(expansion.information.common).all()):
@@ -236,12 +234,11 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
             )
         for inner in range(_INNER_STEPS, -1, -1):
             value, gradient, precision = prior.expand(x)
-            gaussian = Gaussian(expansion.information, precision)
+            gaussian = Gaussian(expansion.information, precision, model.random_effects.values())
             step = gaussian.solve(expansion.gradient + gradient)
             if not (learns and inner and learning):
                 break
-            variances = gaussian.variances([*model.random_effects.values()])
-            proposed = prior.updated(x + step, variances, before, gain < _SETTLING)
+            proposed = prior.updated(x + step, gaussian.variances, before, gain < _SETTLING)
             if proposed.distance(prior) < tuning.AMPLITUDE_TOLERANCE:
                 prior = replace(prior, amplitudes=proposed.amplitudes)
                 break
@@ -252,7 +249,9 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
         x, gain = _line_search(likelihood, prior, x, step, expansion.value + value, expected)
         x[model["spread"]] = np.abs(x[model["spread"]])
         fit, lost = replace(here, mode=x), prior.lost_freedom
-        if learning and here.is_restricted and (gain > _SETTLING or not lost):
+        if not here.is_restricted:
+            prior = replace(prior, lost_freedom=0.0)
+        elif learning and (gain > _SETTLING or not lost):
             prior = replace(prior, lost_freedom=(here.lost_freedom() * (2 - bool(lost)) + lost) / 2)
         moved = abs(prior.lost_freedom - lost) > 0.5 + tuning.AMPLITUDE_TOLERANCE * lost
         if (
@@ -263,6 +262,12 @@ def fit_laplace(likelihood: Likelihood, prior: Prior, start: Floats | None = Non
             break
     model.centre_strata(x)  # Estimates are at the strata's average level.
     return fit
+
+
+def _is_short(model: Model, move: Floats) -> bool:
+    """Whether a move leaves the curvature as it was. Of many random effects, a few always stray."""
+    common, random = np.split(np.abs(move), [model.n_common])
+    return bool(common.max() < _NEARBY and np.sum(random > _NEARBY) <= _STRAYS * len(random))
 
 
 def _start(likelihood: Likelihood, prior: Prior) -> Floats:

@@ -95,27 +95,49 @@ class Predictor:
         return self.records.size + len(self.strata) * self._cells // 4
 
     def _lay_out_random_effects(self) -> None:
-        """Sparse maps from the random effects: to records, and to curves × cells."""
+        """Sparse maps from the random effects: to records, and to each curve's coefficients."""
         model, records, cells, curves = self.model, self.records, self._cells, len(self.strata)
-        intercepts, departures, self._bases, self._loadings = [], [], [], []
+        intercepts, self._bases, self._loadings = [], [], []
+        shapes, places, start = [np.empty((cells, 0))], [np.empty((curves, 0), np.intp)], 0
         for block in model.random_effects.values():
             width = block.count * block.width
             if block.process is None:
                 basis, loading = np.ones((cells, 1)), _indicators(codes_of(records, block), width)
                 intercepts.append(loading)
-                departures.append(sparse.csr_array((curves * cells, width)))
             else:
-                basis, codes = block.process.basis[:cells], self.strata
-                chosen = _indicators(
-                    codes if block.by == "stratum" else self.own_curves, block.count
-                )
+                codes = self.strata if block.by == "stratum" else self.own_curves
+                basis, loading = block.process.basis[:cells], _indicators(codes, block.count)
+                loading = loading[self.curve]
                 intercepts.append(sparse.csr_array((records.size, width)))
-                departures.append(sparse.kron(chosen, basis))
-                loading = chosen[self.curve]
+                own = start + codes[:, None] * block.width + np.arange(block.width)
+                shapes.append(basis)
+                places.append(np.where(codes[:, None] < 0, -1, own))
             self._bases.append(basis)
             self._loadings.append(loading)
+            start += width
         self._intercepts = sparse.hstack(intercepts, format="csr")
-        self._departures = sparse.hstack(departures, format="csr")
+        self._shapes = np.hstack(shapes)
+        self._coefficients = _indicators(np.hstack(places).ravel(), start)
+
+    @cached_property
+    def _departures(self) -> sparse.csr_array:
+        """The map from the random effects to curves × cells."""
+        each_curve = sparse.eye_array(len(self.strata))
+        return sparse.kron(each_curve, self._shapes, "csr") @ self._coefficients
+
+    def _within_curves(self, by_curve: Floats) -> tuple[Floats, sparse.csr_array]:
+        """The curves' information with each cell and with each other, from curves × cells."""
+        shapes, coefficients, curves = self._shapes, self._coefficients, len(by_curve)
+        if not (width := shapes.shape[1]):
+            size = coefficients.shape[1]
+            return np.zeros((size, self._cells)), sparse.csr_array((size, size))
+        with_cells = sum(
+            coefficients[column::width].T @ by_curve * shapes[:, column] for column in range(width)
+        )
+        products = by_curve @ (shapes[:, :, None] * shapes[:, None]).reshape(self._cells, -1)
+        entries = products.reshape(-1, width, width), np.arange(curves), np.arange(curves + 1)
+        blocks = sparse.bsr_array(entries).tocsr()
+        return np.asarray(with_cells), coefficients.T.tocsr() @ (blocks @ coefficients)
 
     def effects(self, x: Floats) -> Floats | None:
         """What each record adds to θ, as records × any draws, or None if nothing is added."""
@@ -137,7 +159,8 @@ class Predictor:
             return np.asarray(common)
         by_curve = summing(self.curve, len(self.strata), weights) @ scores
         by_curve = by_curve.toarray() if sparse.issparse(by_curve) else by_curve
-        return np.append(common, rows @ self._intercepts + by_curve.ravel() @ self._departures)
+        of_curves = (by_curve @ self._shapes).ravel() @ self._coefficients
+        return np.append(common, rows @ self._intercepts + of_curves)
 
     def information(self, table: Floats, basis: Floats, variances: Floats) -> Information:
         """Minus the Hessian, from a table of second derivatives, with θ eliminated.
@@ -159,17 +182,17 @@ class Predictor:
         jacobian = sparse.hstack(
             [_scaled(z, table @ b) for z, b in zip(self._loadings, self._bases, strict=True)], "csr"
         )
-        by_curve = (summing(self.curve, len(self.strata), weights) @ table).reshape(-1, 1)
+        with_cells, random = self._within_curves(
+            summing(self.curve, len(self.strata), weights) @ table
+        )
         intercepts = (self._intercepts * weights[:, None]).T
-        departures = self._departures * by_curve
-        each_cell = summing(np.arange(len(by_curve)) % self._cells, self._cells)
         unit_slopes = records.total(jacobian)
         coupled = (unit_slopes * coupling[:, None]).T
         cross = [
             jacobian.T @ (weights[:, None] * columns) - coupled @ slopes[0],
-            intercepts @ table + (each_cell @ departures).T.toarray() - coupled @ slopes[1],
+            intercepts @ table + with_cells - coupled @ slopes[1],
         ]
-        random = departures.T @ self._departures - coupled @ unit_slopes
+        random -= coupled @ unit_slopes
         if self.model.intercepts:
             mixed = intercepts @ jacobian
             random += mixed + mixed.T - intercepts @ (self._intercepts * rows[:, None])

@@ -25,7 +25,8 @@ def regression(levels):
     full, diagonal = design.T @ design, rng.uniform(1, 4, design.shape[1])
     random = sparse.csc_array(full[COMMON:, COMMON:]) if levels else None
     information = Information(full[:COMMON, :COMMON], full[COMMON:, :COMMON], random)
-    return Gaussian(information, diagonal), np.linalg.inv(full + np.diag(diagonal))
+    blocks = [Block(1, 1.0, count=count) for count in levels]
+    return Gaussian(information, diagonal, blocks), np.linalg.inv(full + np.diag(diagonal))
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -35,8 +36,7 @@ def test_steps_and_variances(design):
     assert_allclose(gaussian.solve(gradient), covariance @ gradient, rtol=1e-6)
     assert_allclose(gaussian.covariance, covariance[:COMMON, :COMMON], rtol=1e-6)
     assert_allclose(gaussian.with_random(gaussian.covariance), covariance[:COMMON], rtol=1e-6)
-    blocks = [Block(1, 1.0, count=count) for count in DESIGNS[design]]
-    errors = np.abs(gaussian.variances(blocks) / np.diag(covariance) - 1)
+    errors = np.abs(gaussian.variances / np.diag(covariance) - 1)
     assert errors.mean() < (0.06 if design == "many" else 1e-8)
     assert errors.max() < 0.35
 
@@ -55,7 +55,7 @@ def test_large_effects_do_not_drown_what_the_data_say_of_small_ones():
     full, diagonal = 10 * design.T @ design, np.repeat([1e4, 10.0], [60, 1200])
     information = Information(np.eye(1), np.zeros((1260, 1)), sparse.csc_array(full))
     blocks = [Block(1, 1.0, count=60), Block(1, 1.0, count=1200)]
-    found = Gaussian(information, np.append(0, diagonal)).variances(blocks)[1:61]
+    found = Gaussian(information, np.append(0, diagonal), blocks).variances[1:61]
     exact = np.diag(np.linalg.inv(full + np.diag(diagonal)))[:60]
     assert_allclose(1 / found - 1e4, 1 / exact - 1e4, rtol=0.01)
 

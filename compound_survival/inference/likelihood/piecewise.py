@@ -64,9 +64,11 @@ class PiecewiseLikelihood(HazardLikelihood):
         """The rise in the cumulative hazard, as any draws × curves × cells."""
         model, predictor, cells = self.model, self.predictor, self._cells
         logs = model.log_increments(x)[..., None, :cells]
-        logs = logs + model.departures(x, "stratum", predictor.strata, cells)
+        if model.has("stratum slopes"):
+            logs = logs + model.departures(x, "stratum", np.arange(len(model.shares)), cells)
+            logs = logs[..., predictor.strata, :]
         logs = logs + model.departures(x, "unit", predictor.own_curves, cells)
-        return np.exp(np.minimum(logs, _WILDEST_DRAW) if x.ndim > 1 else logs)
+        return np.exp(np.minimum(logs, _WILDEST_DRAW if x.ndim > 1 else np.inf, out=logs), out=logs)
 
     def _parts(self, increments: Floats) -> tuple[Floats, Floats]:
         """The hazard of each set of failures in each of its cells, and in all."""
