@@ -32,19 +32,20 @@ validation:
   omitted_files: warn
 nav:
   - Tutorial: index.md
-  - Using it:
+  - Fit your records:
       - data.md
       - inspections-and-modes.md
       - dates.md
       - choosing.md
+      - streaming.md
+      - large-fleets.md
+  - Decide:
       - predictions.md
       - decisions.md
+  - Hand it on:
       - plots.md
-      - command-line.md
-      - streaming.md
       - storing.md
-      - large-fleets.md
-      - lifelines.md
+      - command-line.md
   - Methods:
       - mathematics.md
       - product-limit.md
@@ -57,5 +58,8 @@ nav:
       - theorems.md
       - simulation.md
   - Reference:
+      - glossary.md
+      - lifelines.md
       - api.md
+      - file-format.md
       - architecture.md

@@ -27,7 +27,7 @@ def opened(version, kind):
 def test_the_records_are_those_of_the_current_version():
     assert stored_fits.fields() == kept(versions.current(), "fields"), (
         "What a stored fit holds has changed. Raise the format's version by adding a migration to "
-        "storage/versions.py, and then run tests/storage/stored_fits.py. See docs/storing.md."
+        "storage/versions.py, and then run tests/storage/stored_fits.py. See docs/file-format.md."
     )
 
 
