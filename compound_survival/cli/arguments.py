@@ -16,7 +16,8 @@ from compound_survival.cli.reading.labels import read_codes, read_labels
 from compound_survival.cli.reading.numbers import is_numeric
 from compound_survival.cli.reading.totals import find_totals
 from compound_survival.errors import Refusal
-from compound_survival.presentation.report.times import named_unit, per_year, unit_in
+from compound_survival.presentation.report.times import per_year
+from compound_survival.presentation.words import named_unit, unit_in
 from compound_survival.sample.columns import listing
 from compound_survival.sample.formula import ParsedFormula
 from compound_survival.sample.spellings import matches

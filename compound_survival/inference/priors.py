@@ -15,7 +15,7 @@ from compound_survival.inference.grid import Grid
 from compound_survival.inference.layout import Limits, can_be_zero, grid_for, span_of
 from compound_survival.inference.likelihood import Curves
 from compound_survival.inference.likelihood.base import log_marginals
-from compound_survival.inference.likelihood.hazard import HazardCurves
+from compound_survival.inference.likelihood.curves import HazardCurves
 from compound_survival.model.mixture import Mixture
 from compound_survival.posterior.predictive import Atoms
 

@@ -160,7 +160,7 @@ def roster(
     return found
 
 
-def at_pace(fit: Fit, items: Roster, exposure: Column, *, own: bool) -> Roster:
+def at_pace(fit: Fit, items: Roster, exposure: Column, in_service: Column, *, own: bool) -> Roster:
     """The items, where a fit's `own` totals count by their exposure in one unit of the horizon."""
     sample, known = fit.sample, items.known
     if sample.has_ages or not own:
@@ -173,6 +173,12 @@ def at_pace(fit: Fit, items: Roster, exposure: Column, *, own: bool) -> Roster:
             "Totals do not show how much service lies ahead",
             "pass $exposure, each row's exposure in one unit of the horizon, such as its number "
             "of running items",
+        )
+    if np.isscalar(exposure) and in_service is None and sample.n_units < len(sample):
+        raise Refusal(
+            "is one number, but units have several rows, which may be past periods or parts",
+            "mark the rows that go on with $in_service, or give each row its own value",
+            "exposure",
         )
     if isinstance(exposure, pd.Series) and _is_by_unit(exposure, sample):
         shares = exposure.loc[sample.unit_index].to_numpy() / np.maximum(sample.by_unit(1.0), 1)

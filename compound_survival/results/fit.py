@@ -97,6 +97,13 @@ class Fit:
         return [labels.name for labels in self.sample.levels]
 
     @property
+    def levels(self) -> dict[Hashable, pd.Index]:
+        """The labels of each level of groups, and of the strata, by name."""
+        design = self.sample.design
+        strata = [] if design is None or design.strata is None else [design.strata]
+        return {labels.name: labels for labels in (*self.sample.levels, *strata) if labels.name}
+
+    @property
     def has_rates(self) -> bool:
         """Whether θ is a failure rate."""
         return isinstance(self.rule.family, HazardFamily) or not self.sample.has_ages

@@ -17,7 +17,7 @@ from compound_survival.prediction.forecast import Part, Question, beyond_data, f
 from compound_survival.results import arguments as read
 from compound_survival.results.fit import Fit
 from compound_survival.results.horizons import Horizons
-from compound_survival.results.modes import ModesFit, level_and_mode, with_modes
+from compound_survival.results.modes import ModesFit, for_each_mode, level_and_mode, with_modes
 from compound_survival.sample import Column, Roster
 from compound_survival.sample.columns import listing, read_times
 from compound_survival.sample.shipments import read_shipments
@@ -71,7 +71,8 @@ class Forecast:
         if shipments is not None:
             shipments = read_shipments(fit.sample, shipments, ahead.coming, fit.settings.time_unit)
         roster = read.roster(fit, in_service, items, question.after_failure, shipments)
-        roster = read.limited(fit, read.at_pace(fit, roster, exposure, own=own), max_age)
+        roster = read.at_pace(fit, roster, exposure, in_service, own=own)
+        roster = read.limited(fit, roster, max_age)
         roster = read.in_use(fit, roster, usage, on_calendar=ahead.on_calendar, own=own)
         if not ahead.on_calendar and usage is None and fit.sample.calendar and roster.joins_later:
             problem = "Items join on the calendar, but the horizon is in the meter's unit"
@@ -236,10 +237,7 @@ def _costs(fit: Fit, roster: Roster, cost: Any) -> tuple[Floats, Floats | None]:
         cost = cost.to_dict()
     if not isinstance(cost, Mapping):
         return ones, read.each_item(fit, roster, "cost", cost, np.nan)
-    labels = with_modes(fit, "a cost for each mode").labels
-    if set(cost) != set(labels):
-        raise Refusal(f"must have a value for each of the modes {listing(labels)}", argument="cost")
-    return read_times([cost[label] for label in labels], "cost"), None
+    return read_times(for_each_mode(fit, cost, "cost"), "cost"), None
 
 
 def _sets(fit: Fit, roster: Roster, parts: list[Part], by: Hashable) -> tuple[list[Ints], pd.Index]:
@@ -255,13 +253,8 @@ def _sets(fit: Fit, roster: Roster, parts: list[Part], by: Hashable) -> tuple[li
             unseen[new - len(labels)] = roster.table[by].loc[rows[every >= len(labels)][first]]
         merged, labels = (labels.append(pd.Index(unseen)) if len(new) else labels).factorize()
         return [merged[own] for own in codes], labels.rename(by)
-    if by not in ("unit", units.name, tuple(units.names)):
-        strata = None if sample.design is None else sample.design.strata
-        if strata is not None and by == strata.name:
-            return [p.items.stratum for p in parts if p.items.stratum is not None], strata
-        choices = ["unit", *["mode"] * isinstance(fit, ModesFit), *names]
-        choices += [strata.name] if strata is not None and strata.name else []
-        raise Refusal(f"must be one of {listing(choices)}, not {by!r}", argument="by")
+    if by != "unit":
+        return [p.items.stratum for p in parts if p.items.stratum is not None], fit.levels[by]
     labels = units.to_flat_index()
     if roster.unseen_units is not None:
         labels = labels.append(roster.unseen_units.unit_index.to_flat_index())

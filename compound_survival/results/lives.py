@@ -26,9 +26,9 @@ from compound_survival.prediction.life_summary import Lives, Summariser
 from compound_survival.prediction.replacement import Policy, Replacement
 from compound_survival.results import arguments as read
 from compound_survival.results.fit import Fit
-from compound_survival.results.modes import ModesFit, level_and_mode, with_modes
+from compound_survival.results.modes import ModesFit, for_each_mode, level_and_mode, with_modes
 from compound_survival.sample import Column, Items, Sample
-from compound_survival.sample.columns import listing, read_times
+from compound_survival.sample.columns import read_times
 from compound_survival.sample.roster import new_items
 
 _CURVE_WORK = 500  # So many scenarios × cohorts × atoms cost about as much as one more curve.
@@ -215,11 +215,7 @@ def _failure_costs(fit: Fit, given: Any) -> Floats:
     if not isinstance(given, Mapping | pd.Series):
         count = len(fit.fits) if isinstance(fit, ModesFit) else 1
         return np.full(count, _cost(given, "failure_cost"))
-    labels = with_modes(fit, "a cost for each mode").labels
-    if set(given.keys()) != set(labels):
-        problem = f"must have a value for each of the modes {listing(labels)}"
-        raise Refusal(problem, argument="failure_cost")
-    return np.array([_cost(given[label], "failure_cost") for label in labels])
+    return np.array([_cost(v, "failure_cost") for v in for_each_mode(fit, given, "failure_cost")])
 
 
 def _require_lives(fit: Fit, wanted: str) -> None:
@@ -242,12 +238,7 @@ def _by(
 ) -> pd.DataFrame:
     """The `table` of a fit at the level that `by` names, or those of its modes."""
     _require_lives(fit, wanted)
-    (level, place), index = level_and_mode(fit, by), fit.sample.unit_index
-    if level is not None and level not in _levels(fit):
-        if level not in ("unit", index.name, tuple(index.names)):
-            choices = ["unit", *["mode"] * isinstance(fit, ModesFit), *_levels(fit)]
-            raise Refusal(f"must be one of {listing(choices)}, not {by!r}", argument="by")
-        level = "unit"
+    level, place = level_and_mode(fit, by)
     if units is not None:
         if level not in (None, "unit"):
             raise Refusal("picks units, and not groups", "leave it out, or $by", "units")
@@ -265,13 +256,6 @@ def _by(
     return joined.iloc[order].swaplevel(0, 1)
 
 
-def _levels(fit: Fit) -> dict[Hashable, pd.Index]:
-    """The labels of each level of groups, and of the strata."""
-    design = fit.sample.design
-    strata = [] if design is None or design.strata is None else [design.strata]
-    return {labels.name: labels for labels in (*strata, *fit.sample.levels) if labels.name}
-
-
 def _sets(fit: Fit, rows: Sample, level: Hashable) -> tuple[Ints, pd.Index | None]:
     """Each row's position among the labels of a level, or else one set of them all."""
     if level is None:
@@ -282,7 +266,7 @@ def _sets(fit: Fit, rows: Sample, level: Hashable) -> tuple[Ints, pd.Index | Non
     assert codes is not None
     sets, count = compact(codes)
     check_table_size(count, _SET_CELLS, "ask for the fleet, or for some $units")
-    return sets, _levels(fit)[level][codes[one_of_each(sets, count)]]
+    return sets, fit.levels[level][codes[one_of_each(sets, count)]]
 
 
 def _oldest(fit: Fit, rows: Sample, sets: Ints) -> Floats:

@@ -1,6 +1,6 @@
 """A fit to rows that may have failure modes."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -26,6 +26,7 @@ from compound_survival.prediction.adequacy import Adequacy
 from compound_survival.results.fit import Fit, as_used
 from compound_survival.results.settings import Settings
 from compound_survival.sample import Items, Sample
+from compound_survival.sample.columns import listing
 
 _MESH = 300
 
@@ -168,13 +169,31 @@ def with_modes(fit: Fit, wanted: str) -> ModesFit:
     return fit
 
 
+def for_each_mode(fit: Fit, given: Mapping[Hashable, Any] | pd.Series, name: str) -> list[Any]:
+    """The values of an argument that is given by mode, in the modes' order."""
+    labels = with_modes(fit, "a cost for each mode").labels
+    if set(given.keys()) != set(labels):
+        raise Refusal(f"must have a value for each of the modes {listing(labels)}", argument=name)
+    return [given[label] for label in labels]
+
+
 def level_and_mode(fit: Fit, by: Any) -> tuple[Hashable, int | None]:
-    """The level that `by` names beside any modes, and whether those come first (0) or after (1)."""
+    """The level that `by` names beside any modes, and whether those come first (0) or after (1).
+
+    The level is None, ``"unit"``, or one of `Fit.levels`.
+    """
     names, place = list(by) if isinstance(by, list | tuple) else [by], None
-    strata = None if fit.sample.design is None else fit.sample.design.strata
-    columns = [fit.sample.unit_index.name, *fit.level_names, getattr(strata, "name", None)]
-    if "mode" in names and (isinstance(fit, ModesFit) or "mode" not in columns):
+    units, has_modes = fit.sample.unit_index, isinstance(fit, ModesFit)
+    if "mode" in names and (has_modes or "mode" not in [units.name, *fit.levels]):
         with_modes(fit, 'by="mode"')
         place = min(names.index("mode"), 1)
         names.remove("mode")
-    return tuple(names) if len(names) > 1 else next(iter(names), None), place
+    level = tuple(names) if len(names) > 1 else next(iter(names), None)
+    if level is None or level in fit.level_names:
+        return level, place
+    if level in ("unit", units.name, tuple(units.names)):
+        return "unit", place
+    if level not in fit.levels:
+        choices = ["unit", *["mode"] * has_modes, *fit.levels]
+        raise Refusal(f"must be one of {listing(choices)}, not {level!r}", argument="by")
+    return level, place

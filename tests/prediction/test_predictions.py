@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from benchmarks.mixed_fleets import count_distribution
-from compound_survival import CompoundFitter, families
+from compound_survival import CompoundFitter, Refusal, families
 from compound_survival.prediction.distribution import count_quantile
 from compound_survival.simulation import simulate_counts, simulate_fleet
 
@@ -165,6 +165,15 @@ def test_flags_hold_their_false_discovery_rate():
         found += len(flagged) / (fleet["truth"] > 1.5).sum() / 20
     assert 0.06 < np.mean(false) < 0.12
     assert found > 0.45
+
+
+def test_one_exposure_for_all_is_refused_where_rows_may_be_past_years():
+    unit, year = np.divmod(np.arange(200), 20)
+    fit = CompoundFitter().fit_counts(np.full(200, 3), np.ones(200), unit=unit)
+    with pytest.raises(Refusal, match="several rows"):
+        fit.forecast(1, exposure=1)
+    latest = fit.forecast(1, exposure=1, in_service=year == 19)
+    assert latest["expected"].item() == pytest.approx(30, rel=0.02)
 
 
 def test_surely_bad_units_come_worst_first():

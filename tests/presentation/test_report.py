@@ -12,7 +12,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from compound_survival import CompoundFitter, simulation
-from compound_survival.presentation.report.times import describe_span, read_span, unit_in
+from compound_survival.presentation.report.times import describe_span, read_span
+from compound_survival.presentation.words import unit_in
 from compound_survival.results import Results
 
 LABELS = ["<script>alert(1)</script>", "$x$", "007", "=1+1", "泵 & \x07co"]

@@ -152,4 +152,4 @@ def test_the_manual_lists_all_that_is_allowed():
     page = (Path(__file__).parents[2] / "docs/file-format.md").read_text("utf-8")
     lists = safety._NAMES, safety._NUMPY, safety._CONTRASTS, safety._ATTRIBUTES
     allowed = {name for name in " ".join(lists).split() if not name.startswith("_")}
-    assert allowed <= set(re.findall(r"\w+", page.split("### Formulas")[1].split("##")[0]))
+    assert allowed <= set(re.findall(r"\w+", page.split("## Formulas")[1].split("##")[0]))

@@ -17,8 +17,6 @@ from compound_survival.inference.likelihood.base import Expansion, Likelihood, P
 from compound_survival.inference.likelihood.curves import HazardCurves, IntervalCurves, best_levels
 from compound_survival.inference.likelihood.intervals import Intervals, Tangent
 
-__all__ = ["Baseline", "Derivatives", "HazardCurves", "HazardLikelihood"]
-
 _LARGEST_EFFECT = 200.0
 _MANY_FAILURES = 500  # For each parameter. The best level is then linear in the others.
 

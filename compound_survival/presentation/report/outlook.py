@@ -160,6 +160,7 @@ class Outlook:
         if not sample.has_ages:
             pace = self.settings.get("exposure")
             if np.isscalar(pace) and pace == 1:
+                noun = noun if sample.n_units == len(sample) else "row in service"
                 said.append(f"Each {noun} is taken to be one item that runs all the time.")
             elif pace is not None:
                 said.append(f"Each {noun}'s exposure grows at the pace given.")

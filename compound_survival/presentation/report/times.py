@@ -5,10 +5,8 @@ import re
 
 from compound_survival.errors import Refusal
 from compound_survival.presentation.report.figures import counted
-from compound_survival.presentation.words import SPELLINGS, named_unit, unit_in
+from compound_survival.presentation.words import SPELLINGS, named_unit
 from compound_survival.sample.columns import unit_of_time
-
-__all__ = ["describe_span", "is_span", "named_unit", "per_year", "read_span", "unit_in"]
 
 _SPAN = re.compile(r"\s*(\d*\.?\d+(?:e\d{1,2})?)\s*([a-z]*)\s*")
 
