@@ -74,12 +74,11 @@ def compare(
     spans = np.concatenate([np.linspace(0, 1, _MESH), np.geomspace(1e-9, 1e4, _MESH)])
     mesh = np.unique(np.concatenate([low + (oldest - low) * spans, times, [oldest]]))
     fitted = survival(mesh)
+    observed = np.where(times > oldest, np.nan, curves[:, risk.passed(times)])
     rows = {
-        f"survival at {time:g}": [*curves[:, passed], fitted[np.searchsorted(mesh, time)]]
-        for time, passed in zip(times, risk.passed(times), strict=True)
+        f"survival at {time:g}": [*own, fitted[np.searchsorted(mesh, time)]]
+        for time, own in zip(times, observed.T, strict=True)
     }
-    for name in (name for name, time in zip(rows, times, strict=False) if time > oldest):
-        rows[name][:3] = [np.nan] * 3
     for name, level in {"B10 life": 0.9, "median life": 0.5}.items():
         ours = np.interp(-level, -fitted, mesh, right=np.inf)
         rows[name] = [*(float(percentiles(risk.times, c[1:], level)) for c in curves), ours]

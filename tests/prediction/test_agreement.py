@@ -69,3 +69,9 @@ def test_on_repair_logs(seed):
     first = assert_parts_agree(fit, 0.2, levels, after_failure="lost")
     assert fit.remaining_life(0.2)["failure_probability"].sum() == pytest.approx(first, rel=0.02)
     assert first < repairs
+
+
+def test_kaplan_meier_is_blank_past_the_data_after_a_repeated_time():
+    fit = CompoundFitter("exponential", "pooled").fit([1, 2, 3, 4], [1, 1, 1, 0])
+    column = fit.compare_km([2, 2, 9, 3]).table["kaplan_meier"]
+    assert_allclose(column[[f"survival at {age}" for age in (2, 9, 3)]], [0.5, np.nan, 0.25])

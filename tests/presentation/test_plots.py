@@ -185,3 +185,9 @@ def test_a_refusal_opens_no_figure(grouped, call, cause):
 def test_one_far_unit_leaves_the_others_on_the_scale():
     fit = CompoundFitter(method="npmle").fit_counts([100] * 10, [1e-3] + [1e6] * 9)
     assert fit.plot_estimates().get_xlim()[0] < fit.estimates_["estimate"].min()
+
+
+def test_a_log_normal_fit_names_its_parameter(rows, ax):
+    fit = CompoundFitter(families.LogNormal(1.0), "gamma")
+    fit.fit("duration", "failed", data=rows, unit="unit").plot_estimates(ax)
+    assert ax.get_xlabel() == "Mean of log age"

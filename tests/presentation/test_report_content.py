@@ -168,3 +168,10 @@ def test_modes_come_in_the_order_of_their_failures_to_come():
     shown = table(page_of("modes"), "Failure modes")
     assert list(shown["Mode"]) == ["seal", "bearing"]
     assert list(shown["Failures so far"].astype(int)) == list(pumps()["mode"].value_counts())
+
+
+def test_a_noun_that_ends_in_unit_is_put_in_once(no_pictures):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"age": rng.weibull(2, 60), "power_unit": np.arange(60)})
+    said = text(CompoundFitter("weibull").fit("age", data=rows, unit="power_unit").to_html())
+    assert "With one lifetime a power unit, the shape and the spread between power units" in said

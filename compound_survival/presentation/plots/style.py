@@ -77,7 +77,7 @@ def is_failure_rate(family: families.Family) -> bool:
 
 def parameter_name(family: families.Family) -> str:
     """What ``estimate`` is."""
-    names = {"gamma": "Rate", "normal": "Mean", "log-normal": "Mean of log age"}
+    names = {"gamma": "Rate", "normal": "Mean", "lognormal": "Mean of log age"}
     return "Failure rate" if is_failure_rate(family) else names.get(family.name, "Parameter")
 
 

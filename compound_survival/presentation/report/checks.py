@@ -156,7 +156,7 @@ def _in_own_words(fleet: Fleet, finding: str) -> str:
     """A finding, with the user's word for the units. A mode's label stays as it is."""
     labels = (f"Mode {label}: " for label in fleet.results.modes_ or ())
     start = next(filter(finding.startswith, labels), "")
-    noun = fleet.noun
-    text = re.sub(r"\bunits\b", noun.many, finding.removeprefix(start))
-    text = re.sub(r"\ba unit\b", f"a{'n' * (noun.one[0] in 'aeio')} {noun.one}", text)
-    return start + re.sub(r"\bunit\b", noun.one, text)
+    one, many = fleet.noun
+    words = {"a unit": f"a{'n' * (one[0] in 'aeio')} {one}", "units": many, "unit": one}
+    # In one pass, since the user's word may itself hold "unit".
+    return start + re.sub(r"\b(a unit|units?)\b", lambda m: words[m[0]], finding[len(start) :])
