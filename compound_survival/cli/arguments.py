@@ -28,6 +28,8 @@ _COLUMNS = (
 )
 _ONE_DATE, _INFINITY = r"\d{4}-\d\d-\d\d", r"\+?(inf|infinity|∞)"
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?"
+# What follows the unit in a name such as "hours_per_day". The "per" in "operating" is no word.
+_PER = r"(?i:(?<![a-z])per(?![a-z])|perday|/|daily)|Per(?=[A-Z])"
 
 
 @dataclass(frozen=True)
@@ -220,6 +222,6 @@ def _time_unit(options: Options, fit: dict[str, Any]) -> str | None:
     times = next((fit[role] for role in roles if role in fit), None)
     if times is None:
         return "days" if options.start else None
-    if "usage" in fit:  # Such as "hours_per_day".
-        return unit_in(re.split(r"(?i)per|/|daily", str(getattr(times, "name", "")))[0])
+    if "usage" in fit:
+        return unit_in(re.split(_PER, str(getattr(times, "name", "")))[0])
     return "hours" if times.dtype.kind == "m" else unit_in(str(times.name))

@@ -56,7 +56,7 @@ def read_chart(options: Options) -> Arguments:
         frame = _frame(table, options, labels)
         for name in frame.columns.intersection([] if formula is None else formula.columns):
             frame[name] = _variable(table, name, options, formula and name in formula.categorical)
-        frames.append(frame)
+        frames.append(_measures_renamed(frame, but=[*labels, *(fit[role] for role in roles)]))
     fit["chart"] = frames[0]
     fit["shipped"] = frames[1] if in_file else fit["shipped"] or float(shipped)
     fit |= {
@@ -74,7 +74,7 @@ def read_shipments(options: Options, sample: Sample) -> pd.DataFrame | float:
     table = read_other(options, named)
     own = _as_fitted(table, options, sample)
     others = _frame(table, options, []).drop(columns=[table[k].name for k in own if k in table])
-    return pd.concat([others, own], axis=1)
+    return pd.concat([_measures_renamed(others), own], axis=1)
 
 
 def read_items(options: Options, sample: Sample) -> Arguments:
@@ -198,4 +198,10 @@ def _frame(table: Table, options: Options, labels: Collection[str]) -> pd.DataFr
     for name, values in read_numbers(table, [*counts, *measures], mark).items():
         if matches(columns[name][values.isna()].dropna(), _DASH).all():
             frame[name] = values
-    return frame.rename(columns=lambda k: name_key(k) if name_key(k) in _MEASURES else k)
+    return frame
+
+
+def _measures_renamed(frame: pd.DataFrame, but: Collection[str] = ()) -> pd.DataFrame:
+    """Names such as "Count" as the library spells them, `but` for those that options name."""
+    names = {k: name_key(k) for k in frame if name_key(k) in _MEASURES and k not in but}
+    return frame.rename(columns=names)

@@ -90,7 +90,8 @@ def _from_text(text: pd.Series, name: str, order: str | None) -> pd.Index:
 
 def _label_order(text: pd.Series, name: str) -> str:
     """Labels such as 01/02/2024 and 01/03/2024 are months if one order makes them so."""
-    for order, pattern in (("dmy", r"0?1\D\d\d?\D\d+"), ("mdy", r"\d\d?\D0?1\D\d+")):
+    month = "(0?[1-9]|1[0-2])"
+    for order, pattern in (("dmy", rf"0?1\D{month}\D\d+"), ("mdy", rf"{month}\D0?1\D\d+")):
         if len(text) > 2 and matches(text, pattern).all():
             return order
     return proven_order({name: text})

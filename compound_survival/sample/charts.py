@@ -220,7 +220,9 @@ class Chart:
         labels = read_labels(table[when].iloc[row], "chart", order)
         return cls(table, period, kept, row, labels, counts[row], False, _says(when, _AGE))
 
-    def shipments(self, shipped: Any, used: list[Hashable]) -> tuple[pd.DataFrame, Floats]:
+    def shipments(
+        self, shipped: Any, used: list[Hashable], order: str | None
+    ) -> tuple[pd.DataFrame, Floats]:
         """A table of the shipments, with their periods named as in the chart, and their sizes."""
         rows, given = self.rows, to_pandas(shipped)
         given = pd.Series(given) if isinstance(given, Mapping) else given
@@ -249,7 +251,7 @@ class Chart:
         else:
             if not self.wide:
                 rows = rows.drop_duplicates([self.period, *(k for k in used if k in rows)])
-                rows = rows.iloc[read_labels(rows[self.period], "chart", "dmy").argsort()]
+                rows = rows.iloc[read_labels(rows[self.period], "chart", order).argsort()]
             sizes = np.array(given if pd.api.types.is_list_like(given) else [given] * len(rows))
             sizes = sizes[self.kept] if self.wide and len(sizes) == len(self.kept) else sizes
             if sizes.shape != (len(rows),):

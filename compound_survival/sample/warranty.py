@@ -66,7 +66,7 @@ def read_warranty(
     used = [*keys, *traits, *[shipped] * isinstance(shipped, str)]
     names = {"ship_period": ship_period, "return_period": return_period, "returns": returns}
     read = Chart.of(chart, names, [*used, *_names(mode, "mode")], date_order)
-    listed, sizes = read.shipments(shipped, used)
+    listed, sizes = read.shipments(shipped, used, date_order)
     keys = [key for key in keys if key != read.period]
     if mode is not None and mode not in read.rows:
         raise Refusal(f"{mode!r} is not a column of the chart", argument="mode")

@@ -207,3 +207,28 @@ def test_a_fit_from_python_knows_its_labels_in_a_file(run):
 )
 def test_mistakes(run, line, status, cause):
     assert re.search(cause, run(line, status))
+
+
+def test_a_long_chart_may_name_its_returns_count_with_a_capital(run):
+    cells = CHART.stack(future_stack=True).dropna().rename_axis(["Sold", "Back"])
+    cells.reset_index(name="Count").to_csv("long.csv", index=False)
+    run(f"fit long.csv --shipped 5000 --failures Count {MODEL} -o out.csv")
+    assert_written(fitter().fit_warranty(CHART, 5000).estimates_[["estimate"]])
+
+
+def test_shipments_may_have_a_covariate_named_age_with_a_capital(run):
+    rows = FLEET.rename(columns={"use": "Age"})
+    plan = pd.DataFrame({"when": [10, 20], "count": [50, 70], "Age": [3, 15]})
+    rows.to_csv("rows.csv", index=False)
+    plan.to_csv("plan.csv", index=False)
+    line = f"--duration days --event failed --unit model --formula Age {MODEL} --horizon 90"
+    run(f"fit rows.csv {line} --shipments plan.csv --forecast out.csv")
+    fit = fitter().fit("days", "failed", data=rows, unit="model", formula="Age")
+    assert_written(fit.forecast(90, shipments=plan))
+
+
+@pytest.mark.parametrize("name", ["operating_hours_per_day", "HoursPerDay", "hours/day"])
+def test_the_name_of_a_daily_usage_states_the_unit_of_age(read, name):
+    content = f"start,end,{name}\n2024-01-01,2024-03-01,8\n2024-01-05,,6\n"
+    found = read(content, start="start", end="end", as_of="2024-12-31", usage=name)
+    assert found["time_unit"] == "hours"

@@ -305,3 +305,12 @@ def changed(row, column, value):
 def test_bad_charts_are_refused(chart, shipped, options, message):
     with pytest.raises(Refusal, match=message):
         read_warranty(chart, shipped, **options)
+
+
+@pytest.mark.parametrize("date_order", ["mdy", None])
+def test_a_long_chart_with_the_month_first_takes_a_list_of_shipments(date_order):
+    weeks = pd.date_range("2024-01-01", periods=5, freq="7D")
+    cells = [(f"{a:%m/%d/%Y}", f"{b:%m/%d/%Y}", 2) for a in weeks for b in weeks if b > a]
+    chart = pd.DataFrame(cells[::-1], columns=["sold", "back", "n"])
+    sample = read_warranty(chart, [100, 200, 300, 400], date_order=date_order, freq="W")
+    assert list(sample.by_unit(1.0)) == [100, 200, 300, 400]
