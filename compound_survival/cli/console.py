@@ -11,7 +11,7 @@ WIDTH = 88
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
-def show(text: str = "", *, err: bool = False) -> None:
+def show(text: str, *, err: bool = False) -> None:
     """Print text that may hold a file's labels, whatever the terminal can show."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     text = _CONTROL.sub("?", text).encode(encoding, "backslashreplace").decode(encoding)

@@ -9,7 +9,7 @@ from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes, RepairLog, Totals
 from compound_survival.sample.readers import read_counts, read_history, read_lifetimes
 from compound_survival.sample.roster import Roster
-from compound_survival.sample.table import EntryType, Rounding, Sample, WeightType
+from compound_survival.sample.table import Sample, WeightType
 from compound_survival.sample.warranty import read_warranty
 
 __all__ = [
@@ -17,12 +17,10 @@ __all__ = [
     "Column",
     "Columns",
     "Design",
-    "EntryType",
     "Items",
     "Lifetimes",
     "RepairLog",
     "Roster",
-    "Rounding",
     "Sample",
     "Table",
     "Totals",

@@ -13,14 +13,22 @@ import pandas as pd
 from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
 from compound_survival.sample.columns import listing, unit_of_time
-from compound_survival.sample.spellings import MONTH, as_text, matches, parse_dates, proven_order
+from compound_survival.sample.spellings import (
+    FIRST_YEAR,
+    LAST_YEAR,
+    MONTH,
+    as_text,
+    matches,
+    parse_dates,
+    proven_order,
+)
 
 ShippedAt: TypeAlias = Literal["start", "middle", "end"]
 SHARE_GONE: dict[ShippedAt, float] = {"start": 0.0, "middle": 0.5, "end": 1.0}
 """How much of its period has gone when a shipment enters service."""
 DAY = pd.Timedelta(days=1)
 UNITS = {"D": "days", "W": "weeks", "M": "months", "Q": "quarters", "Y": "years"}
-_FREQUENCIES = {"daily": "D", "annual": "Y", "a": "Y", "ms": "M", "me": "M"} | {
+_FREQUENCIES = {"daily": "D", "annual": "Y", "a": "Y"} | {
     word: code
     for code, unit in UNITS.items()
     for word in (unit, unit[:-1], unit[:-1] + "ly", code.lower(), code.lower() + "e", unit[0] + "s")
@@ -277,8 +285,8 @@ def _edges(labels: pd.Index, name: str) -> tuple[pd.DatetimeIndex, pd.DatetimeIn
         labels = pd.PeriodIndex(labels.astype(str), freq="Y")
     if not isinstance(labels, pd.PeriodIndex | pd.DatetimeIndex):
         raise Refusal(f"must hold dates or periods, not {listing(labels)}", argument=name)
-    if not 1700 <= labels.year.min() <= labels.year.max() <= 2200:
-        raise Refusal("must lie within the years 1700 to 2200", argument=name)
+    if not FIRST_YEAR <= labels.year.min() <= labels.year.max() <= LAST_YEAR:
+        raise Refusal(f"must lie within the years {FIRST_YEAR} to {LAST_YEAR}", argument=name)
     if isinstance(labels, pd.PeriodIndex):
         return labels.start_time, (labels + 1).start_time
     return labels, labels.where(labels != labels.normalize(), labels + DAY)

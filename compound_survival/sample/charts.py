@@ -14,7 +14,7 @@ from compound_survival.sample.calendar import read_labels
 from compound_survival.sample.columns import Columns, listing, to_pandas
 from compound_survival.sample.spellings import as_text, matches
 
-TOTAL = r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|all)\b\D*"
+_TOTAL = r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|gesamt|all)\b\D*"
 _SHIPMENT = r"ship|sale|sold|prod|lot|cohort|batch|buil|made|manuf|install|deliver"
 _TIME = r"date|day|week|month|quarter|year|period|when|time|age|mis|service"
 _AGE = r"(?<![a-z])(age|mis|lag)(?![a-z])|service|since|after"
@@ -37,7 +37,7 @@ def _try_labels(values: Any) -> pd.Index | None:
     return None
 
 
-def is_period(label: Hashable) -> bool:
+def _is_period(label: Hashable) -> bool:
     """Whether one label could be that of a period or an age."""
     return _try_labels([label]) is not None
 
@@ -52,7 +52,7 @@ def _is_dated(column: pd.Series) -> bool:
 def _are_totals(labels: pd.Series) -> Bools:
     if labels.dtype.kind in "iufM":
         return np.zeros(len(labels), dtype=bool)
-    return matches(as_text(labels), TOTAL)
+    return matches(as_text(labels), _TOTAL)
 
 
 def with_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -141,7 +141,7 @@ class Chart:
         if given.columns.has_duplicates:
             twice = listing(given.columns[given.columns.duplicated()])
             raise Refusal(f"has two columns named {twice}", "merge them", "chart")
-        headers = [k for k in given if k not in used and is_period(k)]
+        headers = [k for k in given if k not in used and _is_period(k)]
         table = with_index(given)
         for argument, name in names.items():
             _named(table, argument, name)
@@ -165,7 +165,7 @@ class Chart:
         for name in free:
             place, filled = table.columns.get_loc(name), table[name].notna().any()
             dated = _says(name, r"\d") and not _says(name, "^level_|^unnamed|total|sum|%")
-            if filled and (dated or first < place < last) and not _says(name, f"^{TOTAL}$"):
+            if filled and (dated or first < place < last) and not _says(name, f"^{_TOTAL}$"):
                 problem = f"has the column {name!r}, which is no period like the others"
                 raise Refusal(problem, "correct its name, or leave it out", "chart")
         before = [k for k in free if table.columns.get_loc(k) < first and table[k].notna().any()]
@@ -233,6 +233,8 @@ class Chart:
             else:
                 given = given.to_frame("count")
                 given.index = given.index.rename(self.period) if by_row else given.index
+        if not self.wide:
+            rows = rows.drop_duplicates([self.period, *(k for k in used if k in rows)])
         if isinstance(given, pd.DataFrame):
             rows = with_index(given)
             free = [k for k in rows if k not in used]
@@ -245,12 +247,9 @@ class Chart:
             rows, sizes = rows.rename(columns={period: self.period}), rows[count]
         elif isinstance(given, str):
             _named(rows, "shipped", given)
-            if not self.wide:
-                rows = rows.drop_duplicates([self.period, *(k for k in used if k in rows)])
             sizes = rows[given]
         else:
             if not self.wide:
-                rows = rows.drop_duplicates([self.period, *(k for k in used if k in rows)])
                 rows = rows.iloc[read_labels(rows[self.period], "chart", order).argsort()]
             sizes = np.array(given if pd.api.types.is_list_like(given) else [given] * len(rows))
             sizes = sizes[self.kept] if self.wide and len(sizes) == len(self.kept) else sizes

@@ -23,7 +23,7 @@ MAX_COUNT = 1e15
 _SHOWN = 5
 REMOVE_ROWS = "remove those rows"
 """How a remedy ends where leaving out some rows would do."""
-_FILL, CORRECT_ROWS = f"fill in or {REMOVE_ROWS}", f"correct or {REMOVE_ROWS}"
+FILL_ROWS, CORRECT_ROWS = f"fill in or {REMOVE_ROWS}", f"correct or {REMOVE_ROWS}"
 _MAY_BE_SEVERAL = ("unit", "item", "strata", "groups")
 _YEAR = pd.Timedelta(days=365.25)
 _LONG_UNITS = {
@@ -156,7 +156,7 @@ class Columns:
         if isinstance(value, pd.DataFrame):
             if value.shape[1] > 1 and name in _MAY_BE_SEVERAL:
                 if (missing := value.isna().any(axis=1)).any():
-                    raise Refusal(f"is missing in {_rows(value.index, missing)}", _FILL, name)
+                    raise Refusal(f"is missing in {_rows(value.index, missing)}", FILL_ROWS, name)
                 return _as_tuples(value)
             if value.shape[1] == 1:
                 return value.iloc[:, 0]
@@ -205,7 +205,7 @@ class Columns:
 
     def refuse_missing(self, missing: Bools, name: str) -> None:
         """Refuse rows in which an argument has no value."""
-        self.refuse(missing, name, "is missing", _FILL)
+        self.refuse(missing, name, "is missing", FILL_ROWS)
 
     def _plain(self, name: str) -> pd.Series:
         """An argument in the type of its values, however they were stored."""

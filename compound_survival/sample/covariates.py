@@ -25,6 +25,8 @@ from compound_survival.sample.variables import Category, evaluate, read_variable
 
 _END = "\0"
 """Ends a factor's name within formulaic, so that a column called "1" is not the intercept."""
+_CONSTANT, _COLLINEAR = 1e-12, 1e-10
+"""Round-off in a column's spread relative to its mean, and in a pivot of the correlations."""
 
 
 class RedundantTermsError(Refusal):
@@ -98,11 +100,7 @@ class Encoding:
             matrix = formulaic.Formula(["1", *terms], _ordering="none").get_model_matrix(
                 variables[[]], context=context, output="numpy", na_action="ignore"
             )
-        except (
-            ValueError,
-            TypeError,
-            LookupError,
-        ) as error:  # Contrasts that do not suit the levels.
+        except (ValueError, TypeError, LookupError) as error:  # Contrasts unsuited to the levels.
             raise unusable(str(error)) from None
         values = np.array(np.asarray(matrix)[:, 1:], dtype=float, order="F")
         if (bad := ~np.isfinite(values).all(axis=1)).any():
@@ -225,9 +223,10 @@ def _require_full_rank(centred: Floats, weights: Floats, means: pd.Series, free:
         gram += (centred[rows].T * weights[rows]) @ centred[rows] / weights.sum()
     gram, means = gram[np.ix_(free, free)], means[free]
     spread = np.sqrt(np.diag(gram))
-    redundant = spread <= 1e-12 * np.abs(means.to_numpy())
+    redundant = spread <= _CONSTANT * np.abs(means.to_numpy())
     if not redundant.any():
-        redundant = np.abs(np.diag(np.linalg.qr(gram / np.outer(spread, spread), "r"))) < 1e-10
+        pivots = np.diag(np.linalg.qr(gram / np.outer(spread, spread), "r"))
+        redundant = np.abs(pivots) < _COLLINEAR
     if redundant.any():
         names = listing(means.index[redundant])
         problem = f"has terms that are constant or follow from the others: {names}"

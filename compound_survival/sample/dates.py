@@ -18,7 +18,7 @@ from compound_survival.sample.columns import (
     listing,
     unit_of_time,
 )
-from compound_survival.sample.events import other_outcomes, read_failures
+from compound_survival.sample.events import read_failures
 from compound_survival.sample.kinds import Lifetimes, RepairLog
 from compound_survival.sample.modes import read_modes
 from compound_survival.sample.readers import (
@@ -28,6 +28,7 @@ from compound_survival.sample.readers import (
     read_history,
     require,
     rounding_at_entry,
+    source_of,
 )
 from compound_survival.sample.spellings import DateOrder, as_text, parse_dates, proven_order
 from compound_survival.sample.table import EntryType, Rounding, Source, WeightType
@@ -273,10 +274,8 @@ class _Records:
         """Turn dates of entry into ages, for items that gain age at a rate."""
         if "entry" in self.dates:
             ages = self.on_clock(self.first_seen() - self.start) * rate
-            self.columns["entry"] = pd.Series(ages, self.columns.index, name=self.name("entry"))
-
-    def name(self, argument: str) -> Hashable:
-        return self.columns.names.get(argument)
+            name = self.columns["entry"].name
+            self.columns["entry"] = pd.Series(ages, self.columns.index, name=name)
 
 
 def _offset(as_of: Any, now: pd.Timestamp, start: pd.Series) -> float:
@@ -329,11 +328,9 @@ def _lifetimes(
             entry = np.maximum(entry - at_entry * half, 0.0)
         else:
             rounding = rounding_at_entry(columns, at_entry, entry, time, failed, rounding, None)
-    plain = failure_value is None
-    outcomes = frozenset() if plain else other_outcomes(columns, "event_observed", failed)
     fields: dict[str, Any] = {"entry": entry, "rounding": rounding}
     fields["retired"] = records.retired() & ~failed
-    fields["source"] = Source(columns.names, failure_value, outcomes)
+    fields["source"] = source_of(columns, failed, failure_value)
     if not np.isnan(records.zero):
         watched = records.on_clock(np.column_stack([first, last]) - records.zero)
         fields |= {"calendar": calendar, "watched": watched, "usage": usage}

@@ -10,6 +10,8 @@ from compound_survival.sample.ties import tie_ages
 
 _COINCIDENCE = 1e-4
 """Rows of other items would look like the earlier ones again with at most this chance."""
+_CHANGED = 0.1
+"""The share of rows, or of keys, that may differ between two extracts of the same items."""
 
 
 def supersede(earlier: pd.DataFrame, later: pd.DataFrame) -> tuple[Bools, Floats]:
@@ -91,7 +93,7 @@ def _same_rows(old: pd.DataFrame, new: pd.DataFrame) -> bool:
     found = few.isin(many).sum()
     # Good and Turing's estimate of the chance that another item's row has been seen before.
     chance = (many.duplicated(keep=False).sum() + 1) / (len(many) + 2)
-    nearly_all = len(few) - found <= 0.1 * (1 - chance) * len(few)
+    nearly_all = len(few) - found <= _CHANGED * (1 - chance) * len(few)
     return bool(nearly_all and chance ** few[few.isin(many)].nunique() < _COINCIDENCE)
 
 
@@ -110,7 +112,8 @@ def _grown_older(old: pd.DataFrame, new: pd.DataFrame, named: bool) -> bool:
     older = (pairs["stop"] < pairs["stop_now"]).groupby(pairs["key"]).mean() > 0.5
     keys = matched.index[matched & older]
     n, m = (part["key"].value_counts().reindex(keys) for part in (running, new))
-    if matched.sum() < 0.9 * new["key"].nunique() or 2 * n.sum() < np.sum(~old["failed"]):
+    most_match = matched.sum() >= (1 - _CHANGED) * new["key"].nunique()
+    if not most_match or 2 * n.sum() < np.sum(~old["failed"]):
         return False
     one_each = named and len(keys) > 1 and old["key"].is_unique and new["key"].is_unique
     # By the ballot theorem, the chance that m other ages match n in this way.

@@ -13,7 +13,8 @@ from compound_survival.sample.readers import lifetimes_of, read_entry, require
 from compound_survival.sample.table import EntryType, Sample, WeightType
 from compound_survival.sample.ties import same_age
 
-_BEFORE_ALL = 10.0  # Where lives may be negative, left censoring starts so many ranges below them.
+BEFORE_ALL = 10.0
+"""Where lives may be negative, every item reaches the age so many ranges below those seen."""
 
 
 def read_intervals(
@@ -62,7 +63,7 @@ def read_intervals(
     seen = np.append(lower[lower > -np.inf], upper)
     youngest = min(seen.min(), 0.0)
     left = (lower < upper) & ((lower == -np.inf) | (lower == 0) & (youngest == 0))
-    birth = youngest - _BEFORE_ALL * (np.ptp(seen) or 1.0) if negative else 0.0
+    birth = youngest - BEFORE_ALL * (np.ptp(seen) or 1.0) if negative else 0.0
     lower = np.where(left, birth, lower)
     start = read_entry(columns, upper, negative)
     if start is not None:

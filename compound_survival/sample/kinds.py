@@ -80,6 +80,10 @@ class Lifetimes(Sample):
         """Whether an earlier row followed the same item."""
         return np.bincount(self.successions[1], minlength=len(self)) > 0
 
+    @property
+    def _running(self) -> Bools:
+        return ~self.failed if self.retired is None else ~(self.failed | self.retired)
+
     def of_mode(self, mode: int) -> Self:
         """The rows in which only one mode's failures count, and the others censor."""
         rows = super().of_mode(mode)
@@ -98,7 +102,7 @@ class Lifetimes(Sample):
                     "say which are running with $in_service",
                 )
             self._require_settled()
-            flags = ~self.failed if self.retired is None else ~(self.failed | self.retired)
+            flags = self._running
         if self.continued.any() and self._items[1]:
             flags = flags & ~self.continued
         age = np.where(self.failed, 0.0, self.time) if renewed else self.time
@@ -116,10 +120,9 @@ class Returns(Lifetimes):
 
     def _in_service(self, flags: Bools | None, renewed: bool) -> Items:
         assert self.watched is not None
-        serving = ~self.failed if self.retired is None else ~(self.failed | self.retired)
         # Items go on ageing past the warranty, though their watch has ended.
         items = self.as_items(self.time - self.watched[:, 1])
-        items = items.take(serving if flags is None else serving & flags[self.unit_codes])
+        items = items.take(self._running & (True if flags is None else flags[self.unit_codes]))
         return replace(items, row=items.unit)
 
 

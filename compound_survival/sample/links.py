@@ -18,6 +18,12 @@ _FOLD = 10
 """Fewer meetings count only at this multiple of chance, which yearly cohorts do not reach."""
 _BLUR = 2
 """The ticks by which rounding can move a difference of two ages, or twice that difference."""
+_TICKS, _NO_GAP, _PER_UNIT = 2**30, 2**32, 2**35
+"""The ticks in the greatest age; more than any gap within a unit; and from one unit to the next."""
+_AS_COMMON = 0.8
+"""The share of the commonest gap's count at which another gap is about as common."""
+_MANY_GAPS = 50
+"""Among so many gaps between rounded ages, one would come twice."""
 
 
 def infer_items(sample: Sample) -> tuple[Ints, bool]:
@@ -48,9 +54,9 @@ def _among_many(sample: Sample, unit: Ints, almost: Floats) -> tuple[Ints, bool]
     if not ((late & lasting).any() and (running & lasting).any()):
         return separate, True
     # One axis of whole numbers, on which each unit has a stretch of its own.
-    tick = max(stop.max(), -start.min()) / 2**30
+    tick = max(stop.max(), -start.min()) / _TICKS
     starts, stops = (
-        np.sort(unit[rows] * 2**35 + np.rint(ages[rows] / tick).astype(np.int64))
+        np.sort(unit[rows] * _PER_UNIT + np.rint(ages[rows] / tick).astype(np.int64))
         for rows, ages in ((late & lasting, start), (running & lasting, stop))
     )
     gap, rounded = _commonest_gap(starts, stops, np.median((stop - almost)[running]) / tick)
@@ -105,11 +111,12 @@ def _commonest_gap(starts: Ints, stops: Ints, overlap: float) -> tuple[int, bool
     some, ages = np.unique(starts[:: len(starts) // 10_000 + 1]), np.unique(stops)
     near = np.searchsorted(ages, some) + np.arange(-8, 2)[:, None]
     gaps = (some - ages[np.clip(near, 0, len(ages) - 1)])[(near >= 0) & (near < len(ages))]
-    gaps = gaps[(np.abs(gaps) > _BLUR) & (gaps > -overlap) & (gaps < 2**32)]
-    values, often = np.unique(np.append(gaps, 2**32), return_counts=True)
+    gaps = gaps[(np.abs(gaps) > _BLUR) & (gaps > -overlap) & (gaps < _NO_GAP)]
+    values, often = np.unique(np.append(gaps, _NO_GAP), return_counts=True)
     # On a lattice all gaps are about as common, and its step is the one wanted.
-    common = values[often >= 0.8 * often.max()]
-    return int(common[np.abs(common - _BLUR).argmin()]), bool(often.max() > 1 or len(gaps) < 50)
+    common = values[often >= _AS_COMMON * often.max()]
+    rounded = bool(often.max() > 1 or len(gaps) < _MANY_GAPS)
+    return int(common[np.abs(common - _BLUR).argmin()]), rounded
 
 
 def _meetings(starts: Ints, stops: Ints, gaps: Ints) -> Ints:

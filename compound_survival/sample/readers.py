@@ -81,17 +81,22 @@ def read_lifetimes(
     failed = read_failures(columns, "event_observed", failure_value)
     if "mode" in columns and "event_observed" not in columns:
         failed = read_modes(columns, None)[0] >= 0
-    plain = failure_value is None
-    outcomes = frozenset() if plain else other_outcomes(columns, "event_observed", failed)
     entry = read_entry(columns, time, negative)
     if entry is not None:
         at_entry = failed & same_age(entry, time) & (negative | (time != 0))
         rounding = rounding_at_entry(columns, at_entry, entry, time, failed, rounding, fitted)
     options = groups, formula, weight_type, entry_type, fitted
-    source = Source(columns.names, failure_value, outcomes)
+    source = source_of(columns, failed, failure_value)
     return lifetimes_of(
         columns, time, failed, *options, entry=entry, rounding=rounding, source=source
     )
+
+
+def source_of(columns: Columns, failed: Bools, failure_value: Hashable | None) -> Source:
+    """The table's layout, with its codes of events where those are not plain."""
+    if failure_value is None:
+        return Source(columns.names)
+    return Source(columns.names, failure_value, other_outcomes(columns, "event_observed", failed))
 
 
 def lifetimes_of(
@@ -144,7 +149,7 @@ def read_entry(columns: Columns, time: Floats, negative: bool) -> Floats | None:
 
 def _check_items(columns: Columns, sample: Lifetimes) -> None:
     """Refuse rows that cannot be those of one physical item."""
-    if "unit" not in columns and sample.copies.max() > 1:
+    if "unit" not in columns:
         remedy = "a row of one item has a weight of 1, unless $unit says what its copies share"
         columns.refuse(sample.copies > 1, "weights", "is above 1", remedy)
     before, after = sample.successions
@@ -158,8 +163,7 @@ def _check_items(columns: Columns, sample: Lifetimes) -> None:
     )
     columns.refuse(overlaps, "item", "is at risk twice at one age", remedy)
     reweighted[after] = sample.weights[after] != sample.weights[before]
-    if reweighted.any():
-        columns.refuse(reweighted, "weights", "varies within an item", "give each item one value")
+    columns.refuse(reweighted, "weights", "varies within an item", "give each item one value")
 
 
 def read_counts(

@@ -13,6 +13,7 @@ from compound_survival.sample.calendar import Dates, Periods
 from compound_survival.sample.columns import Column, Columns, listing, positions, to_pandas
 from compound_survival.sample.dates import rates_of_use, time_served
 from compound_survival.sample.groups import Level, groups_of_new_rows
+from compound_survival.sample.inspections import BEFORE_ALL
 from compound_survival.sample.items import Items
 from compound_survival.sample.kinds import Lifetimes
 from compound_survival.sample.table import Sample
@@ -278,7 +279,7 @@ def newborn(sample: Sample, negative: bool) -> Lifetimes:
 
 def _birth(sample: Sample, negative: bool) -> float:
     """An age that every item reaches."""
-    return float(sample.time.min() - 10 * (np.ptp(sample.time) or 1.0)) if negative else 0.0
+    return float(sample.time.min() - BEFORE_ALL * (np.ptp(sample.time) or 1.0)) if negative else 0.0
 
 
 def _split(

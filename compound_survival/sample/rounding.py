@@ -11,6 +11,8 @@ from compound_survival.sample.table import Rounding, S, Sample
 
 _BELOW = {"up": 1.0, "nearest": 0.5, "down": 0.0}  # Periods from an interval's start to its label.
 _SLACK = 0.13  # Of a period: months as years to two decimals, or as days, are so far off.
+_EXACT = 1e-6  # The slack among ages that are few or far apart.
+_SAME_AGE = 1e-9  # Of the greatest age: closer ones differ only by round-off.
 _MOST_PERIODS = 100_000
 _MOST_DISTINCT, _SAMPLED = 0.75, 20_000  # Of the failures, and how many are looked at for that.
 
@@ -94,14 +96,14 @@ def coarse_period(ages: Floats, failures: float) -> float:
 def _period(ages: Floats) -> float:
     """The step of the lattice on which the ages lie, or 0."""
     distinct = np.unique(ages)
-    distinct = distinct[np.diff(distinct, prepend=-np.inf) > 1e-9 * np.abs(distinct).max()]
+    distinct = distinct[np.diff(distinct, prepend=-np.inf) > _SAME_AGE * np.abs(distinct).max()]
     if len(distinct) < 2:
         return 0.0
     gaps = np.diff(distinct)
     periods = np.rint(gaps / gaps[gaps < 1.5 * gaps.min()].mean())
     step = float(gaps.sum() / periods.sum())
     # Among a few ages, so much slack would find a lattice by chance.
-    slack = _SLACK if np.mean(periods == 1) > 0.5 and len(gaps) > 4 else 1e-6
+    slack = _SLACK if np.mean(periods == 1) > 0.5 and len(gaps) > 4 else _EXACT
     regular = np.abs(gaps / step - periods).max() < slack and periods.sum() < _MOST_PERIODS
     return step if regular else 0.0
 

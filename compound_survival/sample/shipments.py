@@ -56,9 +56,9 @@ def read_shipments(
     if not {*units, "unit"} & {*table}:  # New units are in new groups, unless the table says.
         absent = [level.name for level in sample.levels if level.name not in (*table, *units)]
         table = table.assign(**dict.fromkeys(map(str, absent), names))
-    if own is not None:
-        dated = isinstance(labels, pd.DatetimeIndex) and isinstance(calendar, Periods)
-        table[own] = labels.to_period(calendar.freq) if dated else labels  # type: ignore[union-attr]
+    if isinstance(calendar, Periods):
+        dated = isinstance(labels, pd.DatetimeIndex)
+        table[own] = labels.to_period(calendar.freq) if dated else labels
     elif units and not (sample.one_item_each or sample.recurrent or {*units, "unit"} & {*table}):
         table["unit"] = names
     return _in_batches(table, sizes, np.maximum(first, 0.0), last, calendar)

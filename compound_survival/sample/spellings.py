@@ -15,6 +15,8 @@ from compound_survival.errors import Refusal
 
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 TEXT = pd.ArrowDtype(pa.large_string())
+FIRST_YEAR, LAST_YEAR = 1700, 2200
+"""The years of a date, within those that pandas holds in nanoseconds."""
 
 _ISO = r"\d{4}-\d\d-\d\d([T ][\d:.]+)?|\d{8}T[\d.]+"
 _ZONED = (
@@ -115,7 +117,7 @@ def _plain(text: pd.Series) -> pd.Series:
 def _instants(text: pd.Series, spelling: str) -> pd.Series:
     """Missing where the spelling does not fit, and for a stand-in such as 9999-12-31."""
     dates = pd.to_datetime(text, format=spelling, errors="coerce")
-    return dates.where(dates.dt.year.between(1700, 2200))
+    return dates.where(dates.dt.year.between(FIRST_YEAR, LAST_YEAR))
 
 
 def _formats(order: str) -> list[str]:

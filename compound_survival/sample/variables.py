@@ -13,7 +13,7 @@ from formulaic.transforms.contrasts import Contrasts
 from pandas.api.types import infer_dtype
 
 from compound_survival.errors import Refusal
-from compound_survival.sample.columns import in_units, listing
+from compound_survival.sample.columns import FILL_ROWS, in_units, listing
 from compound_survival.sample.formula import MAX_TERMS, Factor, unusable
 
 _EXACT = 2**53
@@ -47,7 +47,7 @@ def read_variables(
             raise unusable(f"the covariate {name!r} {cause}")
         if (missing := data[name].isna().to_numpy()).any():
             problem = f"The covariate {name!r} is missing in rows {listing(data.index[missing])}"
-            raise Refusal(problem, "fill in or remove those rows")
+            raise Refusal(problem, FILL_ROWS)
         try:
             values = _standard(data[name].reset_index(drop=True))
         except (TypeError, ValueError, NotImplementedError) as error:

@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
 from compound_survival import families
-from compound_survival.arrays import Floats
+from compound_survival.arrays import Floats, chunks, summing
 from compound_survival.errors import Refusal
 from compound_survival.sample import Sample, read_counts, read_lifetimes
 from compound_survival.simulation import truth
-
-_CELLS = 2**18  # Likelihoods held at once.
 
 
 def oracle(
@@ -44,14 +42,12 @@ def oracle(
     sample = _read(family, fleet)
     atoms, masses = truth.discretise(prior, masses, nodes)
     truth.require_parameters(family, atoms)
-    rows = np.arange(len(sample))
-    by_unit = sparse.csr_array((np.ones(len(rows)), (sample.unit_codes, rows)))
+    by_unit = summing(sample.unit_codes, sample.n_units)
     # Sums are kept relative to each unit's largest term so far, which none can then underflow.
     peak = np.full(sample.n_units, np.finfo(float).min)
     total, moment = np.zeros((2, sample.n_units))
-    step = max(1, _CELLS // len(rows))
-    for start in range(0, len(atoms), step):
-        theta, mass = atoms[start : start + step], masses[start : start + step]
+    for some in chunks(len(atoms), len(sample)):
+        theta, mass = atoms[some], masses[some]
         table = by_unit @ _log_likelihood(family, sample, theta)
         earlier, peak = peak, np.maximum(peak, table.max(axis=1))
         rescale, terms = np.exp(earlier - peak), np.exp(table - peak[:, None])

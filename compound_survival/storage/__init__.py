@@ -48,7 +48,7 @@ def save(results: Results, path: str | os.PathLike[str]) -> None:
 def read(path: str | os.PathLike[str]) -> Results:
     """The results that `save` stored."""
     contents = archive.read(path)
-    with archive.blaming(path):
+    with archive.reporting_damage(path):
         match graph.rebuild(contents, RECORDS):
             case {"results": Results() as results, "fit": Fit() as fit}:
                 vars(results)["_fit"] = fit

@@ -64,7 +64,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
             raise _foreign(path)
-        with blaming(path):
+        with reporting_damage(path):
             archive = ZipFile(file)
         members = archive.infolist()
         if HEADER not in archive.namelist():
@@ -72,10 +72,10 @@ def read(path: str | os.PathLike[str]) -> Contents:
         if sum(m.file_size for m in members) > os.fstat(file.fileno()).st_size + MOST_GROWTH:
             problem = f"would unpack to over {MOST_GROWTH / 2**30:g} GiB more than its own size"
             raise Refusal(f"{_quoted(path)} {problem}, which no stored fit does")
-        with blaming(path):
+        with reporting_damage(path):
             header = _read_json(archive, HEADER)
         version = _version(path, header)
-        with blaming(path):
+        with reporting_damage(path):
             found, wanted = _checksums(archive), header["checksums"]
             if changed := {name for name, _ in found.items() ^ wanted.items()}:
                 raise Refusal(f"{min(changed)} is not as it was saved")
@@ -122,7 +122,7 @@ def _read_array(archive: ZipFile, name: str) -> np.ndarray:
 
 
 @contextmanager
-def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+def reporting_damage(path: str | os.PathLike[str]) -> Iterator[None]:
     """Report any error in a block as damage to a file, whose bytes can raise all kinds."""
     try:
         yield

@@ -17,7 +17,7 @@ from compound_survival.methods import Method
 from compound_survival.storage.versions import Contents
 
 _JSON = {type(None), bool, int, str}
-_GLIMPSE = 64  # Evenly spaced values, which tell most arrays apart without reading them.
+_SAMPLED = 64  # Evenly spaced values, which tell most arrays apart without reading them.
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,8 @@ class _Writer:
         array = array if array.flags.forc else array.copy("K")
         array = array if array.flags.forc else array.copy()
         flat = array.ravel("K")
-        glimpse = flat[:: len(flat) // _GLIMPSE + 1].tobytes()
-        alike = self.alike[array.dtype, array.shape, array.flags.c_contiguous, glimpse]
+        sampled = flat[:: len(flat) // _SAMPLED + 1].tobytes()
+        alike = self.alike[array.dtype, array.shape, array.flags.c_contiguous, sampled]
         for position in alike:
             if np.array_equal(self.arrays[position].ravel("K").view(np.uint8), flat.view(np.uint8)):
                 return position

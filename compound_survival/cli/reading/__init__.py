@@ -2,6 +2,6 @@
 
 from compound_survival.cli.reading.files import read_table
 from compound_survival.cli.reading.numbers import read_numbers
-from compound_survival.cli.reading.table import Origin, Table
+from compound_survival.cli.reading.table import Table
 
-__all__ = ["Origin", "Table", "read_numbers", "read_table"]
+__all__ = ["Table", "read_numbers", "read_table"]

@@ -13,10 +13,15 @@ from zipfile import ZipFile
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_col_to_name
 
-from compound_survival.cli.reading.sheet import UNCALCULATED, Sheet, check_area
+from compound_survival.cli.reading.sheet import (
+    ALL_COLUMNS,
+    ALL_ROWS,
+    UNCALCULATED,
+    Sheet,
+    check_area,
+)
 from compound_survival.errors import Refusal
 
-_ALL_ROWS, _ALL_COLUMNS = range(2**20), range(2**14)
 # The address of a cell that holds something, and not only a format.
 _FILLED = rb""" r=["']%s["'](?=[^>/]*>(?!</))"""
 _ADDRESS, _COLUMN = _FILLED % rb"([A-Z]+)(\d+)", _FILLED % rb"([A-Z]+)\d+"
@@ -40,7 +45,7 @@ def read_excel(raw: bytes) -> Iterator[tuple[str, Sheet]]:
         raw, rows, columns = _mended(raw)
     else:
         _check_binary(raw)
-        rows, columns = _ALL_ROWS, _ALL_COLUMNS
+        rows, columns = ALL_ROWS, ALL_COLUMNS
     book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
     for name in [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -68,8 +73,8 @@ def _mended(raw: bytes) -> tuple[bytes, Sequence[int], Sequence[int]]:
     stale = bool(re.search(rb"fullCalcOnLoad=.(1|true)", parts.get("xl/workbook.xml", b"")))
     sheets = [name for name, xml in parts.items() if re.search(rb"[<:]worksheet\s", xml[:1000])]
     parts |= {name: _mark_uncalculated(parts[name], stale) for name in sheets}
-    rows: Sequence[int] = _ALL_ROWS
-    columns: Sequence[int] = _ALL_COLUMNS
+    rows: Sequence[int] = ALL_ROWS
+    columns: Sequence[int] = ALL_COLUMNS
     if any(area > _SMALL_AREA + _SPARSE * n for area, n in (_extent(parts[s]) for s in sheets)):
         closed, rows, columns = _closed_up([parts[name] for name in sheets])
         parts |= zip(sheets, closed, strict=True)

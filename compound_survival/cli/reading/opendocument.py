@@ -8,14 +8,13 @@ from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 from zipfile import ZipFile
 
-from compound_survival.cli.reading.sheet import UNCALCULATED, Range, Sheet, check_area
+from compound_survival.cli.reading.sheet import ALL_COLUMNS, UNCALCULATED, Range, Sheet, check_area
 
 _OFFICE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "table", "text")
 )
 _LIBREOFFICE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 _DURATION = re.compile(r"P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
-_ALL_COLUMNS = range(2**14)
 
 
 def read_opendocument(raw: bytes) -> Iterator[tuple[str, Sheet]]:
@@ -32,7 +31,7 @@ def read_opendocument(raw: bytes) -> Iterator[tuple[str, Sheet]]:
             row += repeats
             element.clear()
         elif element.tag == _TABLE + "table":
-            yield element.get(_TABLE + "name", ""), Sheet(rows, _ALL_COLUMNS, merged)
+            yield element.get(_TABLE + "name", ""), Sheet(rows, ALL_COLUMNS, merged)
             rows, merged, row = [], [], 0
 
 
@@ -45,7 +44,7 @@ def _cells(element: Element, row: int, merged: list[Range]) -> list[Any]:
     cells: list[Any] = []
     column = 0
     for cell in element:
-        repeats = len(_ALL_COLUMNS[column : column + _count(cell, "columns-repeated")])
+        repeats = len(ALL_COLUMNS[column : column + _count(cell, "columns-repeated")])
         if cell.tag == _TABLE + "table-cell" and (value := _value(cell)) != "":
             cells += [""] * (column - len(cells)) + [value] * repeats
             height, width = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")

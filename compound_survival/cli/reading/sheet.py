@@ -14,6 +14,7 @@ from compound_survival.errors import Refusal
 
 UNCALCULATED = "#UNCALCULATED"
 """What a reader puts for a formula that has no saved result."""
+ALL_ROWS, ALL_COLUMNS = range(2**20), range(2**14)
 
 Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
