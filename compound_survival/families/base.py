@@ -14,6 +14,12 @@ from compound_survival.sample import Sample
 from compound_survival.sample.columns import listing
 
 
+def require_positive(name: str, value: object) -> None:
+    """Refuse a setting that is not a positive number."""
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise Refusal(f"must be a positive number, not {value!r}", argument=name)
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """A lifetime distribution with one parameter θ for each unit, and perhaps a shared shape.
@@ -48,9 +54,8 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        value = self.shape_value
-        if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
-            raise Refusal(f"must be a positive number, not {value!r}", argument=self.shape_name)
+        if self.shape_value is not None:
+            require_positive(str(self.shape_name), self.shape_value)
 
     @abstractmethod
     def log_density(self, t: Floats, theta: Floats) -> Floats:

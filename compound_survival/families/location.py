@@ -1,7 +1,6 @@
 """Families in which θ is the shortest possible life, and the excess has a known distribution."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import special
 
 from compound_survival.arrays import Floats, log
 from compound_survival.errors import Refusal
-from compound_survival.families.base import Family
+from compound_survival.families.base import Family, require_positive
 from compound_survival.families.gamma import log_upper_gamma
 from compound_survival.sample import Sample
 
@@ -26,12 +25,6 @@ class LocationFamily(Family):
     def remove_effect(self, t: Floats, effect: Floats) -> tuple[Floats, Floats]:
         """Covariates shift θ."""
         return t - effect, np.zeros(np.shape(effect))
-
-
-def require_positive(name: str, value: object) -> None:
-    """Refuse a setting that is not a positive number."""
-    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise Refusal(f"must be a positive number, not {value!r}", argument=name)
 
 
 @dataclass(frozen=True)

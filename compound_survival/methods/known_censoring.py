@@ -153,7 +153,7 @@ class KnownCensoringKernel(_KnownCensoring):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        Kernel(self.order)
+        Kernel(self.order)  # Refuses a bad order.
 
     def _default_span(self, n_units: float) -> float:
         return float(_BANDWIDTH_FACTOR * self.order * n_units ** (-1 / (1 + 2 * self.order)))

@@ -25,7 +25,7 @@ from compound_survival.sample import Sample, read_times
 
 MAX_GRID = 10_000
 _USUAL_TOP = np.log(32)  # Over the pooled rate.
-_CLEAR_GAIN = 5.0
+_CLEAR_GAIN = 5.0  # In log-likelihood, for the grid to go past that top.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Predictions in which no unit has a say in another's.
+"""Predictions in which no new unit affects another's.
 
 A large batch of new units is binned, and one unusual unit changes the grid for all. Either would
 let a later row move an earlier row's estimate slightly.

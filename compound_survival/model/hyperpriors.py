@@ -62,8 +62,9 @@ real fleets a rising hazard soon levels off, and a falling one goes on falling."
 HIGHEST_FUTURE = 0.975
 """Past the data, no scenario's hazard is over twice this quantile of them all."""
 ORDINARY_EFFECTS = 2.0
-"""It lasts e times as long for each unit of log hazard by which the covariates span more than this.
-In an accelerated test, items in use are past the oldest age by the clock, but not by their wear."""
+"""Past the data, a power law lasts e times as long for each unit of log hazard by which the
+covariates span more than this. In an accelerated test, items in use are past the oldest age by the
+clock, but not by their wear."""
 CALENDAR_SHOCK, SHOCK_ONSET = 0.4, 0.5
 """What made the hazard wander may have been the calendar, so the next period may differ at every
 age. This is that factor's largest standard deviation, and the roughness at which it is half so."""
@@ -103,7 +104,7 @@ to too plain a prior until its misfit had cost several times the NPMLE's regret.
 SEARCH_COST = 1.5
 """In log-likelihood, for choosing among the bells. It grows with the detail that data resolve."""
 
-# Intervals of units, both tuned on the calibration benchmark
+# Intervals of units, tuned on the calibration benchmark
 
 CLUSTER_WIDENING = 0.35
 """Short records cannot tell sharp clusters from a smooth prior, so a cluster gains this share of

@@ -15,7 +15,7 @@ RISK_STEP = 0.12
 _COHORTS, _COHORTS_A_CURVE = 2500, 8
 _APART = 5000  # Up to so many sets of items are kept out of each other's cohorts, if asked.
 _EVEN_AGES, _LOG_AGES = 48, 8  # A cohort spans at first a 48th of the ages, and an 8th in log age.
-_COARSEST = 0.1
+_COARSEST = 0.1  # Cohorts stop widening once their fineness is below this share of the first.
 
 
 @dataclass(frozen=True, eq=False)

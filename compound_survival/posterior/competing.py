@@ -12,7 +12,9 @@ from compound_survival.posterior.predictive import WORK, Atoms, Cause, Predictiv
 from compound_survival.posterior.scenarios import FEWEST_SCENARIOS
 from compound_survival.sample import Items
 
-_MOST_PAIRS = 16
+_MOST_PAIRS = 16  # Of atoms. The wider a posterior, the more it gets.
+_SMOOTH_PAIRS = 8  # The fewest where tail probabilities are wanted.
+_FEW_COHORTS = 16  # Up to so many get all the pairs that the budget allows.
 _JOINT_ATOMS = 8  # For all causes but the chief one. Each merging loses about 5% of their variance.
 _MOST_FORMS = 1000  # Of the causes' posteriors together. Past that, the lesser causes' are ignored.
 _FINE_CAUSES = 3  # Cohorts tell apart the risks of so many causes, and of the others only the sum.
@@ -84,9 +86,9 @@ class Competing:
         room = work / (2 * len(cohorts) * (_JOINT_ATOMS if len(causes) > 1 else 1))
         fit = int(np.clip(2 ** np.floor(np.log2(room / min(pairs, 4))), FEWEST_SCENARIOS, most))
         size = (scenarios or fit) * (wanted == "spread" or (wanted == "mean" and not plug_in))
-        limit = pairs if len(cohorts) > 16 else _MOST_PAIRS
+        limit = pairs if len(cohorts) > _FEW_COHORTS else _MOST_PAIRS
         least = min(pairs, 2 if len(causes) > 1 and pairs < 6 else 3)
-        pairs = max(int(np.clip(room / (size + 1), least, limit)), 8 * smooth)
+        pairs = max(int(np.clip(room / (size + 1), least, limit)), _SMOOTH_PAIRS * smooth)
 
         orders = [_order(place, size) for place in places]
         atoms = [

@@ -115,6 +115,6 @@ class Marginals:
                 self._with_normal(table[first + at + stride], _SCORES[at + stride]) <= x
             )
         low, high = (self._with_normal(table[first + i], _SCORES[i]) for i in (at, at + 1))
-        share = np.where(x < low, -np.inf, np.minimum((x - low) / (high - low + 1e-100), np.inf))
+        share = np.where(x < low, -np.inf, (x - low) / (high - low + 1e-100))
         scores = _SCORES[at] + np.where(x >= high, np.inf, share) * (_SCORES[1] - _SCORES[0])
         return np.asarray(special.ndtr(-scores)[self.owner])

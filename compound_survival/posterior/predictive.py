@@ -12,6 +12,8 @@ from compound_survival.sample import Items
 
 WORK = 1_000_000
 """Scenarios × cohorts × atoms, unless the least of each that will do come to more."""
+_MOST_RATIO = 10.0  # Of an item's hazard to its cohort's, which may be all but zero.
+
 Wanted: TypeAlias = Literal["spread", "mean", "central"]
 
 
@@ -170,7 +172,7 @@ class Predictive:
             return np.ones(len(self.items))
         hazard = self._central(ahead[self.cohort] if own is None else own, aged, worth, True)
         ratio = (hazard + TINY) / (self._central(ahead, aged, worth, False) + TINY)[self.cohort]
-        return np.asarray(np.minimum(ratio, 10.0))
+        return np.asarray(np.minimum(ratio, _MOST_RATIO))
 
     def item_hazards(
         self, ahead: Floats, own: Floats | None = None, *, aged: bool = True

@@ -11,14 +11,15 @@ from scipy import optimize, special
 from compound_survival.arrays import Floats, Ints, sum_by, weighted_quantile
 from compound_survival.families import Family, HazardFamily
 from compound_survival.posterior import Hazards
-from compound_survival.prediction.fleet import RowHazards, at_risk, expected_failures, row_hazards
+from compound_survival.prediction.curves import at_risk
+from compound_survival.prediction.fleet import RowHazards, expected_failures, row_hazards
 from compound_survival.sample import Sample
 
-_CLEAR, _HINT = 0.002, 0.05
+_CLEAR, _HINT = 0.002, 0.05  # The p-values that reject a family, and that cast doubt on it.
 _NOTICEABLE = 0.05  # With enough data, every family is rejected by some trifle.
-_LARGE = 0.12
-_PEOPLE = ("weibull", "rayleigh", "gompertz", "pareto")
-_FAILURES_A_UNIT = 10
+_LARGE = 0.12  # The misfit at which even weak evidence is worth a mention.
+_EPONYMS = ("weibull", "rayleigh", "gompertz", "pareto")
+_FAILURES_A_UNIT = 10  # The fewest with which a unit's own shape is tested.
 _PARTS = 12  # Expected failures are integrated in this many steps a band.
 
 
@@ -46,7 +47,7 @@ class Adequacy(NamedTuple):
 
     def verdict(self, family: Family) -> str:
         """The result in a sentence."""
-        name = family.name.capitalize() if family.name in _PEOPLE else family.name
+        name = family.name.capitalize() if family.name in _EPONYMS else family.name
         chance = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
         chance = "p > 0.5" if self.p_value > 0.5 else chance
         if self.rejected:
@@ -83,7 +84,8 @@ def check_curve(
     """Test a cumulative hazard that all rows share, if there are enough failures."""
 
     def expect(rows: Sample, mesh: Floats) -> Floats:
-        return at_risk(rows, mesh, rows.row_weights) * np.diff(hazard(mesh), prepend=0.0)
+        (counts,) = at_risk(rows, mesh, rows.row_weights)
+        return np.asarray(counts * np.diff(hazard(mesh), prepend=0.0))
 
     def each(rows: Sample, mesh: Floats) -> RowHazards:
         return RowHazards(hazard(mesh)[None], np.zeros(len(rows), dtype=int), np.ones(len(rows)))
@@ -139,9 +141,8 @@ def _check_intervals(
 
     def loss(factors: Floats) -> tuple[Floats, Floats]:
         y = np.clip(rises @ factors, 1e-30, 300.0)
-        return exposure @ factors - counts @ np.log(-np.expm1(-y)), exposure - counts / np.expm1(
-            y
-        ) @ rises
+        value = exposure @ factors - counts @ np.log(-np.expm1(-y))
+        return value, exposure - counts / np.expm1(y) @ rises
 
     ones = np.ones(len(edges) - 1)
     common = optimize.minimize_scalar(lambda x: loss(np.exp(x) * ones)[0], bounds=(-3, 3))

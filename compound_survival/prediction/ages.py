@@ -9,6 +9,9 @@ import numpy as np
 from compound_survival.arrays import TINY, Floats, weighted_quantile
 from compound_survival.sample import Sample
 
+BEYOND = 0.1
+"""The share of a life, or of a forecast's time, past the oldest age seen that earns a warning."""
+
 _REACH = 28.0  # In log age. What has not failed at 10¹² times the oldest age never does.
 _LINEAR_REACH = 1000.0  # The same in spans of the data, where ages may be negative.
 _BEFORE, _PAST = 0.12, 0.3  # The shares of the ages that lie before the failures and past the data.
@@ -35,7 +38,8 @@ class Mesh:
             ages = weighted_quantile(rows.time[failed], rows.weights[failed], levels)
             oldest = float(rows.time[rows.weights > 0].max())
         else:
-            ages = -np.log1p(-0.99 * levels) * mean_time_between(rows)
+            mean_life = float(rows.at_risk @ rows.row_weights) / rows.n_failures
+            ages = -np.log1p(-0.99 * levels) * mean_life
             oldest = float(ages[-1])
         if not negative:
             ages = np.log(np.maximum(ages, 1e-9 * oldest))
@@ -90,11 +94,6 @@ class Mesh:
         areas = np.exp(-roots[..., :-1] * roots[..., 1:]) * middle
         areas += survival[..., :-1] * first + survival[..., 1:] * last
         return np.concatenate([survival[..., :1] * ages[0], areas], axis=-1).cumsum(axis=-1)
-
-
-def mean_time_between(totals: Sample) -> float:
-    """The exposure for each failure."""
-    return float(totals.at_risk @ totals.row_weights) / totals.n_failures
 
 
 def end_of_bulk(rows: Sample) -> float:

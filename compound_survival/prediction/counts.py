@@ -13,7 +13,7 @@ from compound_survival.prediction.renewals import Renewals
 
 AfterFailure: TypeAlias = Literal["lost", "replaced", "repaired"]
 
-_FIRST_STEPS = 12
+_FIRST_STEPS = 12  # The spans of a window in which a renewal process may start.
 _CAUSE_STEPS, _MANY_LIVES = 6, 25.0
 """The steps that tell causes apart at a hazard of 1, and the hazard past which they get no more."""
 
@@ -30,7 +30,7 @@ def count_moments(
     predictive: Predictive,
     horizons: Floats,
     after: AfterFailure,
-    newcomers: Predictive | None = None,
+    newcomers: Predictive | None,
 ) -> Iterator[tuple[Floats, Floats]]:
     """For each horizon, the mean and variance of the count, as scenarios × cohorts × atoms.
 

@@ -18,16 +18,21 @@ from compound_survival.arrays import (
     sum_by,
     summing,
 )
-from compound_survival.posterior import Predictive
-from compound_survival.posterior.scenarios import CERTAIN
+from compound_survival.posterior import CERTAIN, Predictive
 from compound_survival.prediction.ages import Mesh
 from compound_survival.sample import Sample
 
 WORK = 100_000
 """Scenarios × cohorts × atoms. Each is then worked out at a hundred ages or more."""
+LEAST_RATIO = 0.1
+"""Of an item's hazard to its cohort's, where the item's lives are scaled from the cohort's."""
+
+LEAST_POWER = 0.1
+"""Of age in a cumulative hazard, there too. A flat stretch would scale lives without end."""
+
 _FEWEST_DRAWS, _MOST_DRAWS = 128, 1024  # With 128, a 95% interval's width errs by about 3%.
-_FEW_UNITS = 20  # More than so many alike stand for the whole of their posterior.
 _DRAWS = 40_000  # For all the curves together, within those limits.
+_FEW_UNITS = 20  # More than so many alike stand for the whole of their posterior.
 
 
 def atom_hazards(predictive: Predictive, cohorts: Ints, ages: Floats) -> Floats:
@@ -76,8 +81,8 @@ def stretches(predictive: Predictive, mesh: Mesh, places: Floats) -> Floats:
         predictive.typical_hazard(mesh.age_at(places + side), aged=False) + TINY
         for side in (-step, step)
     )
-    slopes = np.maximum(np.log(far / near), 0.1 * step) / (2 * step)
-    ratios = np.maximum(predictive.relative(mesh.age_at(places), aged=False), 0.1)
+    slopes = np.maximum(np.log(far / near), LEAST_POWER * step) / (2 * step)
+    ratios = np.maximum(predictive.relative(mesh.age_at(places), aged=False), LEAST_RATIO)
     return np.asarray(-np.log(ratios) / slopes[predictive.cohort])
 
 
@@ -272,8 +277,9 @@ def _cohort_hazards(
     return means, lasting, variation
 
 
-def at_risk(rows: Sample, ages: Floats, weights: Floats, sets: Ints) -> Floats:
-    """Sets × ages: the average weight at risk, up to each age from the last."""
+def at_risk(rows: Sample, ages: Floats, weights: Floats, sets: Ints | None = None) -> Floats:
+    """Sets × ages: the mean weight at risk, up to each age from the last. By default, one set."""
+    sets = np.zeros(len(rows), dtype=np.intp) if sets is None else sets
     size, count = len(ages), int(sets.max()) + 1
     table = np.zeros((count, size))
     for ends, sign in ((rows.time, 1), (rows.entry, -1)):

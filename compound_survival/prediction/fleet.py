@@ -12,7 +12,7 @@ from compound_survival.sample.inspections import at_upper_bounds
 
 _MESH = 200
 _STAND_IN = 1e-9  # The weight of all the rows at ages at which none is watched.
-_SURVIVORS = 10
+_SURVIVORS = 10  # With so many, a unit's oldest row shows how far it was watched.
 _WORK = 400_000  # Cohorts × atoms × ages, or scenarios × atoms × ages.
 
 
@@ -88,7 +88,6 @@ def _ends_of_watch(sample: Sample) -> Floats:
     """The age to which each row was to be watched, where its own fate does not hide that."""
     if (ends := sample.ends()) is not None:
         return np.maximum(ends, at_upper_bounds(sample).time)
-    # A unit's oldest survivor shows how far it got, if it has many.
     running = sample.by_unit(1 - sample.events)
     oldest = max_by(sample.unit_codes, at_upper_bounds(sample).time, sample.n_units)
     known = (running >= _SURVIVORS) & (sample.unit is not None)
@@ -100,11 +99,6 @@ def expected_failures(posterior: Hazards, sample: Sample, mesh: Floats) -> Float
     table, cohort, factor = row_hazards(posterior, sample, mesh)
     rates = curves.at_risk(sample, mesh, sample.row_weights * factor, cohort)
     return np.asarray((rates * np.diff(table, prepend=0.0)).sum(axis=0))
-
-
-def at_risk(sample: Sample, mesh: Floats, weights: Floats) -> Floats:
-    """The average weight at risk, up to each age from the last."""
-    return np.asarray(curves.at_risk(sample, mesh, weights, np.zeros(len(sample), dtype=int))[0])
 
 
 class RowHazards(NamedTuple):

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from compound_survival.arrays import TINY, Bools, Floats, Ints, compact, sum_by
 from compound_survival.posterior import WORK, Hazards, Predictive
+from compound_survival.prediction.ages import BEYOND
 from compound_survival.prediction.between import Moments, anchors_among, progress
 from compound_survival.prediction.counts import AfterFailure, count_moments
 from compound_survival.prediction.distribution import Counts
 from compound_survival.sample import Items
 
 MAX_HORIZONS = 1000
-_BEYOND = 0.1  # The share of service time past the oldest age seen that earns a warning.
 _MIXTURES = 1500  # More counts than this each get one distribution, and not one a scenario.
 _CORRECTIONS = 400_000  # Items × horizons, past which a total takes its cohorts' averages.
 _SERVICE_WORK = 20_000_000  # Items × horizons.
@@ -77,7 +77,7 @@ def beyond_data(parts: list[Part], sets: list[Ints], count: int, horizons: Float
     """Which of those counts rest much on ages past the oldest seen."""
     pairs = zip(parts, sets, strict=True)
     past, whole = np.sum([_service(part, codes, count, horizons) for part, codes in pairs], axis=0)
-    return np.ravel(past > _BEYOND * whole)
+    return np.ravel(past > BEYOND * whole)
 
 
 def _moments(part: Part, sets: Ints, count: int, question: Question) -> Moments:

@@ -7,6 +7,7 @@ from scipy.optimize import elementwise
 
 from compound_survival.arrays import TINY, Floats, Ints, check_table_size
 from compound_survival.posterior import Predictive
+from compound_survival.prediction.curves import LEAST_POWER, LEAST_RATIO
 from compound_survival.prediction.forecast import Part
 
 _WORK = 100_000  # A percentile takes a dozen passes, and a restricted mean up to 21.
@@ -85,8 +86,8 @@ def _for_items(predictive: Predictive, times: Floats) -> Floats:
         return times[predictive.cohort]
     ahead = np.where((times > 0) & (times < np.inf), times, 1.0)
     near, far = (predictive.typical_hazard(ahead * factor) + TINY for factor in (0.95, 1.05))
-    powers = np.maximum(np.log(far / near) / np.log(1.05 / 0.95), 0.1)
-    ratios = np.maximum(predictive.relative(ahead), 0.1)
+    powers = np.maximum(np.log(far / near) / np.log(1.05 / 0.95), LEAST_POWER)
+    ratios = np.maximum(predictive.relative(ahead), LEAST_RATIO)
     return np.asarray(times[predictive.cohort] * ratios ** (-1 / powers)[predictive.cohort])
 
 
@@ -108,7 +109,7 @@ def _restricted_mean(predictive: Predictive, median: Floats, horizon: float) -> 
             ahead = middle[rest] * np.exp(reach * share**2)
             add(rest, ahead, weight * (high - low) * 2 * share * reach * ahead)
     mean, elasticity = totals[0], totals[1] / (totals[0] + TINY)
-    ratios = np.maximum(predictive.relative(0.75 * middle), 0.1)
+    ratios = np.maximum(predictive.relative(0.75 * middle), LEAST_RATIO)
     cohort, window = predictive.cohort, window + TINY
     # A longer window adds to the mean as far as the items last through it.
     longer = (own / window[cohort]) ** (mean / window)[cohort]

@@ -9,12 +9,10 @@ import numpy as np
 from compound_survival.arrays import TINY, Bools, Floats, chunks
 from compound_survival.posterior import Predictive
 from compound_survival.prediction import curves
-from compound_survival.prediction.ages import Mesh
+from compound_survival.prediction.ages import BEYOND, Mesh
 from compound_survival.prediction.curves import SetHazards, at_risk
 from compound_survival.sample import Sample
 
-BEYOND = 0.1
-"""The share of a life past the oldest age seen that earns a warning, as in a forecast."""
 _ENDLESS = 1e300  # Stands for infinity where values are interpolated.
 _SHAPES = np.geomspace(0.01, 1000, 2000)
 # A mean life is the mean age at which the cumulative hazard reaches an exponential variable. In
@@ -175,7 +173,7 @@ class Summariser:
         if rows.has_ages:
             if rows.time[rows.failed].min() < 0:
                 return None
-            weights = at_risk(rows, ages, rows.weights, np.zeros(len(rows), dtype=np.intp))[0]
+            weights = at_risk(rows, ages, rows.weights)[0]
             weights[np.append(ages[0], ages[:-1]) <= 0] = 0.0
         else:
             weights = np.exp(-ages / np.median(ages)) * (ages < 5 * np.median(ages))

@@ -14,8 +14,7 @@ from scipy import sparse
 from compound_survival.arrays import TINY, Bools, Floats, Ints
 from compound_survival.posterior import Predictive
 from compound_survival.prediction import curves
-from compound_survival.prediction.ages import Mesh
-from compound_survival.prediction.life_summary import BEYOND
+from compound_survival.prediction.ages import BEYOND, Mesh
 
 _LEAST_SAVING = 1e-3  # Less is within the error of the integrals, and worth nobody's trouble.
 _DOUBT = 0.1

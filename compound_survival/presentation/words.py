@@ -58,6 +58,11 @@ def time_unit_of(results: Results) -> str | None:
     return unit_in(name) or (meters[0] if len(meters) == 1 else None)
 
 
+def coverage(alpha: float) -> str:
+    """The level of intervals with this tail probability, such as "95%"."""
+    return f"{100 * (1 - alpha):g}%"
+
+
 class Noun(NamedTuple):
     """What one thing is called, and several."""
 

@@ -109,13 +109,13 @@ class Band:
 
     def __init__(self, thinning: Thinning, rows: Ints) -> None:
         table, self._thinning, self.rows = thinning.table, thinning, rows
-        skipped, self._n_legs = map(_compact, _count_legs(thinning, rows))
-        self._first_leg = _compact(np.cumsum(self._n_legs) - self._n_legs)
+        skipped, self._n_legs = map(_as_int32, _count_legs(thinning, rows))
+        self._first_leg = _as_int32(np.cumsum(self._n_legs) - self._n_legs)
         last_leg = self._first_leg + self._n_legs - 1
 
         # A leg's run is times[start:step], and its direct step is at times[step].
         member, nth = ranges(skipped, self._n_legs)
-        self._step = _compact(np.append(np.flatnonzero(thinning.direct), 0))[nth]
+        self._step = _as_int32(np.append(np.flatnonzero(thinning.direct), 0))[nth]
         self._step[last_leg] = table.stop[rows] - 1
         self._start = np.roll(self._step, 1) + 1
         self._start[self._first_leg] = table.first[rows]
@@ -207,7 +207,7 @@ def _divide(table: RiskTable, rows: Ints) -> Iterator[tuple[Thinning, Ints, int]
         yield thinning, rows, n_legs
 
 
-def _compact(indices: Ints) -> Ints:
+def _as_int32(indices: Ints) -> Ints:
     return indices.astype(np.int32)
 
 

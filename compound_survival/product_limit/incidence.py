@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from compound_survival.arrays import Floats, sum_by
-from compound_survival.product_limit.risk import RiskTable
+from compound_survival.product_limit.risk import RiskTable, with_limits
 from compound_survival.product_limit.turnbull import Turnbull
 from compound_survival.sample import Sample
 
@@ -24,9 +24,7 @@ def observed_incidence(sample: Sample, times: Floats, alpha: float) -> Floats:
     estimate = _aalen_johansen(risk, deaths)
     with np.errstate(all="ignore"):
         error = np.sqrt(_variance(risk, deaths, estimate)) / (estimate * -np.log(estimate))
-        power = np.exp(special.ndtri(1 - alpha / 2) * error)
-        curves = [estimate, estimate**power, estimate ** (1 / power)]
-    table = np.where((estimate > 0) & (estimate < 1), curves, estimate)
+        table = with_limits(estimate, special.ndtri(1 - alpha / 2) * error)
     return np.pad(table, [(0, 0), (0, 0), (1, 0)])[..., risk.passed(times)]
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.polynomial import Legendre, Polynomial
 
 from compound_survival.arrays import Floats, Ints
 from compound_survival.errors import Refusal
+from compound_survival.families.base import require_positive
 
 Side: TypeAlias = Literal["both", "right", "left"]
 MAX_ORDER = 20
@@ -101,5 +102,5 @@ def _powers(kernel: Kernel) -> Floats:
 
 def check_bandwidth(bandwidth: float | None) -> None:
     """Refuse a bandwidth that is given and is not a positive number."""
-    if bandwidth is not None and not (isinstance(bandwidth, Real) and 0 < bandwidth < np.inf):
-        raise Refusal(f"must be a positive number, not {bandwidth!r}", argument="bandwidth")
+    if bandwidth is not None:
+        require_positive("bandwidth", bandwidth)

@@ -143,9 +143,8 @@ class RiskTable:
         """The curve after k failure times, for k from 0, and its lower and upper log-log limits."""
         steps = np.append(1.0, self.survival(self.times))
         with np.errstate(all="ignore"):
-            power = np.exp(special.ndtri(1 - alpha / 2) * np.sqrt(self.variance) / -np.log(steps))
-            curves = [steps, steps**power, steps ** (1 / power)]
-        return np.where((steps > 0) & (steps < 1), curves, steps)
+            reach = special.ndtri(1 - alpha / 2) * np.sqrt(self.variance) / -np.log(steps)
+        return with_limits(steps, reach)
 
     @cached_property
     def variance(self) -> Floats:
@@ -192,6 +191,14 @@ class RiskTable:
 
     def _per_survivor(self, values: Floats) -> Floats:
         return values / np.where(self.n_survivors > 0, self.survivors, np.inf)
+
+
+def with_limits(shares: Floats, reach: Floats) -> Floats:
+    """Probabilities, and their lower and upper limits at ± `reach` in log(−log)."""
+    with np.errstate(all="ignore"):
+        power = np.exp(reach)
+        curves = [shares, shares**power, shares ** (1 / power)]
+    return np.where((shares > 0) & (shares < 1), curves, shares)
 
 
 def percentiles(times: Floats, curve: Floats, levels: Floats | float) -> Floats:

@@ -193,6 +193,7 @@ class CheckedKaplanMeierFitter(KaplanMeierFitter):  # type: ignore[misc]
 
     @cached_property
     def _cumulative_sq_(self) -> pd.Series:
+        """The variance of log S, which lifelines' test at a fixed time reads."""
         variance = self._risk.variance[self._risk.passed(self.timeline)]
         return pd.Series(variance, self.survival_function_.index)
 

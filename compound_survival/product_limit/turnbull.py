@@ -15,6 +15,7 @@ from lifelines.utils import CensoringType, median_survival_times
 from scipy import optimize, sparse, special
 
 from compound_survival.arrays import TINY, Floats, Ints, compact, one_of_each, sum_by
+from compound_survival.product_limit.risk import with_limits
 from compound_survival.sample import Sample
 
 _MOST_STEPS, _TOLERANCE = 2000, 1e-11  # The gain in log-likelihood a failure at which to stop.
@@ -137,19 +138,11 @@ class Turnbull:
         if not len(self.ends):
             return np.ones((3, 1))
         basis, covariance = self._errors
-        variances = np.interp(self.totals, *self._node_variances(basis, covariance))
-        levels = self._levels
+        nodes = np.append(0.0, self.totals[basis.argmax(axis=0)])
+        variances = np.interp(self.totals, nodes, np.append(0.0, np.diag(covariance)))
         with np.errstate(all="ignore"):
-            power = np.exp(special.ndtri(1 - alpha / 2) * np.sqrt(variances) / self.totals)
-            curves = np.where(
-                (levels > 0) & (levels < 1), levels ** [power**0, power, 1 / power], levels
-            )
-        return np.column_stack([np.ones(3), self._across(curves)])
-
-    def _node_variances(self, basis: sparse.csr_array, covariance: Floats) -> tuple[Floats, Floats]:
-        return np.append(0.0, self.totals[basis.argmax(axis=0)]), np.append(
-            0.0, np.diag(covariance)
-        )
+            reach = special.ndtri(1 - alpha / 2) * np.sqrt(variances) / self.totals
+        return np.column_stack([np.ones(3), self._across(with_limits(self._levels, reach))])
 
     def variance_of(self, areas: Floats) -> float:
         """The variance of the sum of the areas under the curve after each step."""

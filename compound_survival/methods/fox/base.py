@@ -10,7 +10,7 @@ import pandas as pd
 
 from compound_survival.arrays import Floats
 from compound_survival.families import Family
-from compound_survival.families.location import require_positive
+from compound_survival.families.base import require_positive
 from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.sample import Sample
 

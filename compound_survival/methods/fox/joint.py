@@ -9,7 +9,7 @@ from scipy import special
 
 from compound_survival.arrays import Floats, sum_by
 from compound_survival.families import Bivariate, Family
-from compound_survival.families.location import require_positive
+from compound_survival.families.base import require_positive
 from compound_survival.inference.npmle import solve_npmle
 from compound_survival.methods.base import Bounds, Method, Rule
 from compound_survival.methods.fox.counts import Counts

@@ -49,7 +49,7 @@ class KernelRatio(RatioMethod):
 
     def __post_init__(self) -> None:
         check_bandwidth(self.bandwidth)
-        Kernel(self.order)
+        Kernel(self.order)  # Refuses a bad order.
         if not (
             self.origin is None or (isinstance(self.origin, Real) and np.isfinite(self.origin))
         ):

@@ -88,7 +88,7 @@ class ProductLimitRule(Rule):
         family, grid, pooled = fit.family, fit.cells.grid, fit.pooled[:, None, None]
         last = last_parameter(fit)
         means = posterior_means(fit, last)
-        share = shrinkage.trust(fit, means)
+        share = shrinkage.kept_share(fit, means)
         shrunk = share[:, None, None] * means + (1 - share[:, None, None]) * pooled
         curves = grid.extended(family.to_link(family.from_natural(shrunk)))
         # At the outer edges too, a failure is no better news than survival.

@@ -16,7 +16,7 @@ _VAST = 1e30  # Powers of larger numbers would overflow.
 _USUAL_SPREAD = 0.6  # The standard deviation of η, in `_scale`s, where the data cannot show it.
 
 
-def trust(fit: LocalFit, means: Floats) -> Floats:
+def kept_share(fit: LocalFit, means: Floats) -> Floats:
     """For each replicate, the share of the curves' departure from the pooled fit to keep.
 
     The evidence against the pooled fit is set against the stake, which is the departure's mean

@@ -9,7 +9,7 @@ from compound_survival.arrays import Floats
 from compound_survival.errors import Refusal
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, RED
-from compound_survival.presentation.words import time_unit_of
+from compound_survival.presentation.words import coverage, time_unit_of
 from compound_survival.results import Results
 
 if TYPE_CHECKING:
@@ -52,16 +52,13 @@ def fan_horizons(horizon: float) -> Floats:
     return np.linspace(0, horizon, _FAN_STEPS + 1)[1:]
 
 
-def _interval(alpha: float) -> str:
-    return f"{100 * (1 - alpha):g}% interval"
-
-
 def draw_forecast(ax: "Axes", forecast: pd.DataFrame, alpha: float, unit: str | None) -> "Axes":
     """Cumulative failures from now, inside their prediction interval, and any ``observed``."""
     time = np.append(0.0, forecast.index)
     expected, lower, upper = (np.append(0.0, forecast[c]) for c in ("expected", "lower", "upper"))
     beyond = np.append(False, forecast["beyond_data"].to_numpy(dtype=bool))
-    ax.fill_between(time, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=_interval(alpha))
+    label = f"{coverage(alpha)} interval"
+    ax.fill_between(time, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=label)
     if (within := int((~beyond).sum())) > 1:
         ax.plot(time[:within], expected[:within], color=BLUE, linewidth=2, label="Expected")
     if beyond.any():
@@ -93,7 +90,7 @@ def draw_periods(ax: "Axes", forecast: pd.DataFrame, alpha: float) -> "Axes":
             look: dict[str, Any] = {"color": BLUE, "alpha": 0.45, "hatch": hatch}
             ax.bar(places[rows], forecast["expected"][rows], edgecolor="white", label=label, **look)
     ends = forecast["lower"], forecast["upper"]
-    ax.vlines(places, *ends, color=GREY, linewidth=1.5, label=_interval(alpha))
+    ax.vlines(places, *ends, color=GREY, linewidth=1.5, label=f"{coverage(alpha)} interval")
     if "observed" in forecast:
         ax.plot(places, forecast["observed"], "o", color=RED, label="Observed", clip_on=False)
     names = list(map(period_name, forecast.index))

@@ -44,7 +44,7 @@ def mean_hazards(rows: Sample, edges: Floats) -> Floats:
     else:
         survival = (Turnbull if _has_bounds(rows) else RiskTable).of(rows).survival(edges)
         totals = -np.log(np.where(survival > 0, survival, np.nan))
-    return np.asarray(np.diff(totals, prepend=0.0)[1:] / np.diff(edges))
+    return np.asarray(np.diff(totals) / np.diff(edges))
 
 
 def mean_repairs(log: Sample, alpha: float) -> pd.DataFrame:

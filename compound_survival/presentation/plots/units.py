@@ -9,6 +9,7 @@ from compound_survival.arrays import Floats, Ints
 from compound_survival.families import Family
 from compound_survival.presentation.plots import style
 from compound_survival.presentation.plots.style import BLUE, GREY, RED
+from compound_survival.presentation.words import coverage
 from compound_survival.results import Results
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ MOST_NAMED = 30
 _MOST_RANKS = 300
 _MOST_LINES = 120
 _MOST_POINTS = 600
-_REACH = 30
+_REACH = 30  # A unit's own estimate is drawn up to so many times the highest compound one.
 _UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
 
 
@@ -65,7 +66,7 @@ def draw_estimates(
     if "lower" in shown:
         ends = shown["lower"].clip(*limits), shown["upper"].clip(*limits)
         width = float(np.clip(200 / len(shown), 1, 3))
-        label = f"{100 * (1 - alpha):g}% interval"
+        label = f"{coverage(alpha)} interval"
         ax.hlines(places + 1, *ends, color=BLUE, alpha=0.35, linewidth=width, label=label)
     size = 5 if named else 2
     ax.plot(estimate.clip(*limits), places + 1, "o", color=BLUE, ms=size, label="Estimate")

@@ -20,6 +20,7 @@ from compound_survival.presentation.report.figures import (
 from compound_survival.presentation.report.fleet import Fleet
 from compound_survival.presentation.report.outlook import Outlook
 from compound_survival.presentation.report.times import describe_span
+from compound_survival.presentation.words import coverage
 
 _HEADING = "Where the failures will come from"
 _SHOWN, _FOLDED, _NAMED = 10, 500, 3
@@ -55,7 +56,7 @@ def _counts(table: pd.DataFrame, outlook: Outlook, *, shares: bool = False) -> l
     """The columns of a forecast's counts, with bars if they are `shares` of a whole."""
     counts = table["expected"]
     bars = list(counts / (counts.max() or 1.0)) if shares else []
-    interval = f"{100 * (1 - outlook.alpha):g}% interval"
+    interval = f"{coverage(outlook.alpha)} interval"
     return [
         Column("Expected failures", list(map(expected, counts)), bars=bars),
         Column(interval, intervals(table), "minor" if shares else "number"),

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_LISTED = 3
+
 
 def figure(value: float) -> str:
     """A number to three significant digits, or to its last whole digit."""
@@ -41,9 +43,10 @@ def intervals(table: pd.DataFrame, show: Callable[[float], str] = figure) -> lis
     return [f"{show(low)} to {show(high)}" for low, high in table[["lower", "upper"]].to_numpy()]
 
 
-def listed(names: Sequence[str], most: int = 3) -> str:
+def listed(names: Sequence[str]) -> str:
     """Some names in a sentence, and how many more there are."""
-    *others, last = [*names[:most], *([f"{len(names) - most:,} more"] * (len(names) > most))]
+    rest = len(names) - _LISTED
+    *others, last = [*names[:_LISTED], f"{rest:,} more"] if rest > 0 else names
     return f"{', '.join(others)} and {last}" if others else last
 
 

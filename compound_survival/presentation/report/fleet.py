@@ -17,7 +17,7 @@ from compound_survival.presentation.report.figures import figure, rounded
 from compound_survival.presentation.report.outlook import Outlook
 from compound_survival.presentation.report.scale import Scale
 from compound_survival.presentation.report.times import describe_span
-from compound_survival.presentation.words import Noun, unit_noun
+from compound_survival.presentation.words import Noun, coverage, unit_noun
 from compound_survival.results import Diagnostics, Results
 from compound_survival.results.diagnostics import RECOVERED
 
@@ -128,7 +128,7 @@ class Fleet:
     @property
     def level(self) -> str:
         """The level of the intervals."""
-        return f"{100 * (1 - self.results.settings.alpha):g}%"
+        return coverage(self.results.settings.alpha)
 
     @property
     def reference_age(self) -> str | None:

@@ -29,17 +29,18 @@ _MEANINGS = {
 }
 
 
-def is_vague(row: pd.Series) -> bool:
+def _is_vague(row: pd.Series) -> bool:
     """Whether a life lies so far past the data that only its lower bound means anything."""
     return bool(row["beyond_data"] and not row["upper"] < _VAGUE * row["lower"])
 
 
-def _life(row: pd.Series) -> str:
-    return f"over {rounded(row['lower'])}" if is_vague(row) else rounded(row["estimate"])
+def life_figure(row: pd.Series) -> str:
+    """A row of a life summary as its estimate, or as its lower bound if that is all there is."""
+    return f"over {rounded(row['lower'])}" if _is_vague(row) else rounded(row["estimate"])
 
 
 def _bounds(row: pd.Series) -> str:
-    return "-" if is_vague(row) else f"{rounded(row['lower'])} to {rounded(row['upper'])}"
+    return "-" if _is_vague(row) else f"{rounded(row['lower'])} to {rounded(row['upper'])}"
 
 
 def ageing(fleet: Fleet) -> Section:
@@ -51,7 +52,7 @@ def ageing(fleet: Fleet) -> Section:
     life = f"The B10 life{first}, by which 10% have failed, is "
     if np.isinf(b10["lower"]):
         life += "never reached."
-    elif is_vague(b10):
+    elif _is_vague(b10):
         life += f"over {fleet.age(b10['lower'])}, which is all that the data can say."
     else:
         life += f"{fleet.age(b10['estimate'])} ({_bounds(b10)})"
@@ -63,7 +64,7 @@ def ageing(fleet: Fleet) -> Section:
     ]
     columns = [
         Column(fleet.timed(f"Life{first}"), names, "label"),
-        Column("Estimate", list(map(_life, rows))),
+        Column("Estimate", list(map(life_figure, rows))),
         Column(f"{fleet.level} bounds", list(map(_bounds, rows))),
     ]
     caption = "The shape and the characteristic life are those of the nearest Weibull."
@@ -143,7 +144,7 @@ def modes(fleet: Fleet) -> Section:
         )
     for name, row in (("Weibull shape", "shape"), (fleet.timed("B10 life"), "B10")):
         rows = [own.loc[row] for own in summaries]
-        columns.append(Column(name, list(map(_life, rows))))
+        columns.append(Column(name, list(map(life_figure, rows))))
         columns.append(Column(f"{fleet.level} bounds", list(map(_bounds, rows)), "minor"))
     caption = "The share that has failed by each mode. The steps are the data alone."
     blocks: list[Block] = [

@@ -12,7 +12,7 @@ from compound_survival.errors import Refusal
 from compound_survival.presentation.plots.forecasts import fan_horizons, period_name
 from compound_survival.presentation.report.figures import counted, expected, figure, rounded
 from compound_survival.presentation.report.times import describe_span, per_year
-from compound_survival.presentation.words import unit_noun
+from compound_survival.presentation.words import coverage, unit_noun
 from compound_survival.results import Results
 from compound_survival.sample import Items
 from compound_survival.sample.calendar import UNITS, Periods
@@ -141,7 +141,7 @@ class Outlook:
         count = expected(end["expected"])
         said = (
             f"Expect {count} failure{'s' * (count != '1')} in the next {self.span}{until} "
-            f"({100 * (1 - self.alpha):g}% prediction interval {figure(end['lower'])} to "
+            f"({coverage(self.alpha)} prediction interval {figure(end['lower'])} to "
             f"{figure(end['upper'])})."
         )
         if "cost" in end:

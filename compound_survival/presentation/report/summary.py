@@ -69,8 +69,7 @@ def tiles(fleet: Fleet) -> list[Tile]:
         b10 = fleet.life.loc["B10"]
         ends = f"{rounded(b10['lower'])} to {rounded(b10['upper'])}"
         ends = "past the ages seen" if b10["beyond_data"] else ends
-        value = f"over {rounded(b10['lower'])}" if lives.is_vague(b10) else rounded(b10["estimate"])
-        found.append(Tile(value, fleet.timed("B10 life"), ends))
+        found.append(Tile(lives.life_figure(b10), fleet.timed("B10 life"), ends))
     if fleet.units_differ and fleet.results.has_posterior:
         count, name = (
             int(fleet.flagged.sum()),
