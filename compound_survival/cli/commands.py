@@ -30,7 +30,7 @@ def _choice(name: str, choices: str, text: str, **settings: Any) -> Callable[[An
 def _rows(_: Any, __: Any, values: tuple[str, ...]) -> tuple[tuple[int, int], ...]:
     parts = [part for value in values for part in value.split(",")]
     spans = [re.fullmatch(r"\s*(\d{1,12})(?:-(\d{1,12}))?\s*", part) for part in parts]
-    if not all(spans):
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise click.BadParameter("give row numbers, such as 2 or 2,40-45.")
     return tuple((int(span[1]), int(span[2] or span[1])) for span in spans if span)
 

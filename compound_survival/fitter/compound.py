@@ -332,7 +332,7 @@ class CompoundFitter:
     def results_(self) -> Results:
         """The latest fit, as one immutable object that gives all of the fitter's answers."""
         if self._results is None:
-            remedy = "call fit, fit_counts or fit_history"
+            remedy = "call fit, or another of the fit_ methods"
             raise NotFittedError("There is no fit yet", remedy)
         return self._results
 

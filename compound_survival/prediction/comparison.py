@@ -76,8 +76,8 @@ def compare(
     fitted = survival(mesh)
     observed = np.where(times > oldest, np.nan, curves[:, risk.passed(times)])
     rows = {
-        f"survival at {time:g}": [*own, fitted[np.searchsorted(mesh, time)]]
-        for time, own in zip(times, observed.T, strict=True)
+        f"survival at {label}": [*own, fitted[np.searchsorted(mesh, time)]]
+        for label, time, own in zip(_labels(times), times, observed.T, strict=True)
     }
     for name, level in {"B10 life": 0.9, "median life": 0.5}.items():
         ours = np.interp(-level, -fitted, mesh, right=np.inf)
@@ -103,5 +103,11 @@ def compare_incidence(sample: Sample, fitted: Floats, times: Floats, alpha: floa
     assert sample.modes is not None
     observed = observed_incidence(sample, times, alpha)
     observed[..., times > at_upper_bounds(sample).time[sample.weights > 0].max()] = np.nan
-    names = [f"incidence of {mode} at {time:g}" for mode in sample.modes for time in times]
+    names = [f"incidence of {mode} at {age}" for mode in sample.modes for age in _labels(times)]
     return pd.DataFrame(np.reshape([*observed, fitted], (4, -1)).T, names, _COLUMNS)
+
+
+def _labels(times: Floats) -> list[str]:
+    """The times as text, with more digits if that is what tells them apart."""
+    short = [f"{time:g}" for time in times]
+    return short if len(set(short)) == len(set(times)) else [f"{time:.15g}" for time in times]

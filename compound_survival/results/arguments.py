@@ -142,8 +142,8 @@ def roster(
 ) -> Roster:
     """The items in service, the fit's own or another fleet, and any that are to join them."""
     sample, family = fit.sample, fit.rule.family
-    worn = "repaired" not in (after, sample.after_failure)
-    options = family.negative, fit.settings.time_unit, worn
+    survivor = "repaired" not in (after, sample.after_failure)
+    options = family.negative, fit.settings.time_unit, survivor
     if family.discrete and sample.has_ages:
         raise Refusal(f"The {family.name} family describes counts, which have no life left")
     if items is None:

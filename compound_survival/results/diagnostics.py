@@ -19,7 +19,8 @@ from compound_survival.results.parameters import coefficients
 from compound_survival.sample import Sample
 
 RECOVERED, NEVER = "share of spread recovered", "share that never fail"
-_LIKELY, _CLEAR = 0.9, 0.99
+PROBABLY, _CLEAR = 0.9, 0.99  # The bars for saying that units differ.
+SOMETHING, _MUCH = 0.3, 0.7  # Of their variance, for what the data tell of one.
 _NOTICEABLE_SHARE = 0.005
 
 
@@ -112,7 +113,7 @@ def _posterior_facts(sample: Sample, rule: BayesRule) -> dict[str, Any]:
 
 def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str]:
     confounded = data.one_item_each and rule.effects.model.has("shape") and RECOVERED in facts
-    if confounded and (isinstance(rule.family, Normal) or facts.get(WEIBULL, 1.0) < 1 - _LIKELY):
+    if confounded and (isinstance(rule.family, Normal) or facts.get(WEIBULL, 1.0) < 1 - PROBABLY):
         facts.pop(DIFFER, None)
         unknown = (
             "a hazard that is no Weibull's"
@@ -129,13 +130,13 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
             "The units clearly differ"
             if chance > _CLEAR
             else "The units probably differ"
-            if chance > _LIKELY
+            if chance > PROBABLY
             else "The data do not show that the units differ"
         ) + (" within their groups" if rule.effects.model.has("groups 0") else "")
         odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{chance:.0%}"
         yield f"{verdict}: from even odds, the probability that they do is {odds}."
     if (share := facts.get(RECOVERED)) is not None:
-        amount = "much" if share > 0.7 else "something" if share > 0.3 else "little"
+        amount = "much" if share > _MUCH else "something" if share > SOMETHING else "little"
         yield (
             f"The data tell {amount} about a single unit: the estimates recover {share:.0%} of "
             "the variance between units."
@@ -152,7 +153,7 @@ def _on_units(data: Sample, rule: BayesRule, facts: dict[str, Any]) -> Iterator[
 def _on_family(fit: Fit, rule: BayesRule, facts: dict[str, Any]) -> Iterator[str]:
     if facts.get(WEIBULL, 1.0) < 1 - _CLEAR:
         yield "The fleet's hazard is not a Weibull's, and the fit follows its own course."
-    if facts.get(CURVES_DIFFER, 0.0) > _LIKELY:
+    if facts.get(CURVES_DIFFER, 0.0) > PROBABLY:
         yield (
             "The units age differently, and have curves of their own. Their order can change with "
             "age, so rank them over a horizon."

@@ -88,12 +88,12 @@ def other_items(
     items: Any,
     negative: bool,
     time_unit: str | None,
-    worn: bool,
+    survivor: bool,
     shipments: pd.DataFrame | None = None,
 ) -> Roster:
     """Items given as ages, or as a table with ``age`` and perhaps ``count``, units and covariates.
 
-    An item of an unseen unit is `worn` if reaching its age shows that it has not failed.
+    An item of an unseen unit is a `survivor` if reaching its age shows that it has not failed.
     """
     table = _as_table(items, sample)
     table = None if table is None else _aged(table, sample)
@@ -108,7 +108,7 @@ def other_items(
         table = (pd.DataFrame(index=index) if table is None else table).assign(**roles)
         table = pd.concat([table, _labelled_alike(shipments, columns, sample)], ignore_index=True)
         columns = Columns(table, time_unit, **_columns_of(table, sample))
-    found = replace(_listed(sample, columns, negative, worn), index=index)
+    found = replace(_listed(sample, columns, negative, survivor), index=index)
     if table is None:
         return found
     others = [name for name in OWN_VALUES if name in fit_columns(sample) and name in table]
@@ -169,7 +169,7 @@ def _aged(table: pd.DataFrame, sample: Sample) -> pd.DataFrame:
     return table.assign(item_delay=np.maximum(-served, 0.0)) if served.min() < 0 else table
 
 
-def _listed(sample: Sample, columns: Columns, negative: bool, worn: bool) -> Roster:
+def _listed(sample: Sample, columns: Columns, negative: bool, survivor: bool) -> Roster:
     age, count = columns.ages("age", negative=negative), np.ones(len(columns.index))
     if "count" in columns:
         count = (columns.counts if sample.weight_type == "count" else columns.numbers)("count")
@@ -180,7 +180,7 @@ def _listed(sample: Sample, columns: Columns, negative: bool, worn: bool) -> Ros
         unit = positions(sample.unit_index, units.labels)[units.codes]
     groups = groups_of_new_rows(sample, columns, units)
     listed = Items(np.arange(len(age)), unit, age, count, None, covariates, stratum, groups)
-    known_age = age if worn else np.full(len(age), _birth(sample, negative))
+    known_age = age if survivor else np.full(len(age), _birth(sample, negative))
     return _split(sample, columns.index, listed, known_age, units)
 
 
@@ -328,7 +328,9 @@ def new_items(
     # A column of labels stays one, whatever its own index is.
     if table is not None and not (isinstance(units, pd.Series) and "item_age" in table):
         table = table.assign(item_age=0.0, item_count=1)
-        return _listed(sample, Columns(table, **_columns_of(table, sample)), negative, worn=False)
+        return _listed(
+            sample, Columns(table, **_columns_of(table, sample)), negative, survivor=False
+        )
     index = sample.unit_index
     unit: Ints = np.arange(sample.n_units)
     if units is not None:

@@ -243,3 +243,9 @@ def test_groups_and_rounding_reach_the_fit(run, fleet):
     assert run(f"fit fleet.csv {LIFETIMES} {options}")[0] == 0
     arguments = {"unit": "model", "groups": ["site", "maker"], "rounding": "nearest"}
     assert_written(CompoundFitter().fit("hours", "failed", data=rows, **arguments).estimates_)
+
+
+def test_a_reversed_range_of_rows_is_refused(run):
+    status, _, err = run(f"fit fleet.csv {LIFETIMES} --skip 45-40")
+    assert status == 2
+    assert "40-45" in err

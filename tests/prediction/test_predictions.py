@@ -176,6 +176,12 @@ def test_one_exposure_for_all_is_refused_where_rows_may_be_past_years():
     assert latest["expected"].item() == pytest.approx(30, rel=0.02)
 
 
+def test_close_times_keep_a_row_each_beside_kaplan_meier():
+    fit = CompoundFitter("exponential").fit(np.arange(1, 31) * 1e5)
+    rows = fit.compare_km([1_000_001, 1_000_002]).table.index[:2]
+    assert list(rows) == ["survival at 1000001", "survival at 1000002"]
+
+
 def test_surely_bad_units_come_worst_first():
     events, exposure = [100] * 20 + [3000, 30, 600], [100] * 20 + [1000, 1, 100]
     flagged = CompoundFitter(method="gamma").fit_counts(events, exposure).flag(estimate=2)

@@ -19,13 +19,10 @@ from compound_survival.presentation.report.scale import Scale
 from compound_survival.presentation.report.times import describe_span
 from compound_survival.presentation.words import Noun, coverage, unit_noun
 from compound_survival.results import Diagnostics, Results
-from compound_survival.results.diagnostics import RECOVERED
+from compound_survival.results.diagnostics import PROBABLY, RECOVERED, SOMETHING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_PROBABLY = 0.9  # The findings' own bar for saying that units differ.
-_SOMETHING = 0.3  # And the share of their variance at which the data tell something about them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +110,7 @@ class Fleet:
         modes = results.modes_
         facts = [own.summary for own in modes.values()] if modes else [self.diagnostics.facts]
         return any(
-            own[DIFFER] > _PROBABLY if DIFFER in own else own.get(RECOVERED, 0) > _SOMETHING
+            own[DIFFER] > PROBABLY if DIFFER in own else own.get(RECOVERED, 0) > SOMETHING
             for own in facts
         )
 

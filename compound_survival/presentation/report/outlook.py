@@ -92,7 +92,7 @@ class Outlook:
         results, sample, listed = self.results, self.results.sample, self.settings.get("items")
         if listed is not None:
             options = results.family_.negative, results.settings.time_unit
-            parts = other_items(sample, listed, *options, worn=False).parts
+            parts = other_items(sample, listed, *options, survivor=False).parts
         elif sample.has_ages:
             renewed = self.after_failure == "replaced"
             parts = [sample.in_service(self.settings.get("in_service"), renewed)]
