@@ -51,9 +51,10 @@ def _fit(
     arrays: bool = False,
     **peer: object,
 ) -> Case:
-    return Case(
-        name, data, partial(data.fit, CompoundFitter(family, method), arrays=arrays), **peer
-    )
+    def ours(frame: pd.DataFrame) -> Work:
+        return data.fit(CompoundFitter(family, method), frame, arrays)
+
+    return Case(name, data, ours, **peer)
 
 
 def _frailty(name: str) -> dict:
