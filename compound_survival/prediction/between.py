@@ -9,7 +9,7 @@ from compound_survival.arrays import TINY, Floats, Ints
 from compound_survival.posterior import Predictive
 from compound_survival.prediction.counts import AfterFailure
 
-_EVEN, _GEOMETRIC = 24, 10  # Horizons that are worked out, on each of the two scales.
+_EVEN, _GEOMETRIC = 16, 8  # Horizons that are worked out, on each of the two scales.
 _WORK = 20_000_000  # Horizons × scenarios × cohorts × atoms, up to which all of them are.
 
 
