@@ -45,7 +45,7 @@ def flagged(
             chances = found.above(threshold, relative=estimate is None)
             table = own.estimates.iloc[found.units].assign(risk=found.expected)
             weights, ratios = weights[found.units], np.vecdot(found.chances, found.relative)
-        chances = np.where(chances > _SURE, 1.0, chances) * ~(usual & (ratios < MATERIAL_RISK))
+        chances = np.where(usual & (ratios < MATERIAL_RISK), 0.0, chances)
         return table.assign(probability=chances, weight=weights, ratio=ratios)
 
     table = _by(fit, by, candidates)
@@ -54,7 +54,8 @@ def flagged(
     rows = flags.discoveries(chances, weights, fdr)
     if usual:  # Sure units must not carry doubtful ones, least of all in a short list.
         rows = rows[chances[rows] >= 1 - fdr * (1 if weights[rows].sum() * fdr < 1 else 2)]
-    return table.iloc[rows[np.lexsort((-ratios[rows], -chances[rows]))]]
+    shown = np.where(chances[rows] > _SURE, 1.0, chances[rows])
+    return table.iloc[rows].assign(probability=shown).iloc[np.lexsort((-ratios[rows], -shown))]
 
 
 def ranked(fit: Fit, horizon: float | None, in_service: Column, by: Hashable) -> pd.DataFrame:
