@@ -111,15 +111,22 @@ def _pilot(sample: Sample) -> Sample:
         return sample
     keys: Ints = np.arange(len(sample))
     if sample.n_units > _PILOT_LEAST * stride:
-        keys = units = sample.unit_codes
-        example = one_of_each(units, sample.n_units)[units]
-        for codes in () if sample.groups is None else sample.groups.T:
-            if _PILOT_LEAST * stride < codes.max() < keys.max() and (codes == codes[example]).all():
-                keys = codes
+        keys = _coarsest_level(sample, _PILOT_LEAST * stride)
     elif sample.entry is not None and sample.selected:
         return sample
     pilot = sample.select(np.flatnonzero(keys % stride == 0))
     return pilot if pilot.n_failures >= _PILOT_LEAST else sample
+
+
+def _coarsest_level(sample: Sample, least: int) -> Ints:
+    """The codes of the coarsest level that holds whole units and has over so many labels."""
+    keys = units = sample.unit_codes
+    if sample.groups is not None:
+        example = one_of_each(units, sample.n_units)[units]
+        for codes in sample.groups.T:
+            if least < codes.max() < keys.max() and (codes == codes[example]).all():
+                keys = codes
+    return keys
 
 
 def _own_curves(sample: Sample, model: Model, least: float) -> tuple[Ints | None, Model]:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from numbers import Real
 
-import numpy as np
 import pandas as pd
 
 from compound_survival.errors import Refusal
 from compound_survival.families import Exponential, Family, Flexible
+from compound_survival.families.base import require_positive
 from compound_survival.methods import Method
 from compound_survival.methods.base import Bounds
 from compound_survival.sample import Sample
@@ -29,8 +29,8 @@ class Settings:
         alpha, age = self.alpha, self.reference_age
         if not (isinstance(alpha, Real) and 0 < alpha < 1):
             raise Refusal(f"is a tail probability between 0 and 1, not {alpha!r}", argument="alpha")
-        if age is not None and not (isinstance(age, Real) and 0 < age < np.inf):
-            raise Refusal(f"must be a positive number, not {age!r}", argument="reference_age")
+        if age is not None:
+            require_positive("reference_age", age)
         if self.bounds is not None:
             object.__setattr__(self, "bounds", _read_bounds(self.bounds))
 

@@ -335,10 +335,11 @@ def _largest(codes: Ints, values: Floats) -> Floats:
     return max_by(codes, values, codes.max() + 1)[codes]
 
 
-def _same_within_unit(columns: Columns, name: str, codes: Ints, values: Floats) -> None:
+def _same_within_unit(
+    columns: Columns, name: str, codes: Ints, values: Floats, other_remedy: str = ""
+) -> None:
     varies = values != _largest(codes, values)
-    remedy = "give each unit one value" + ", or add that column to $unit" * (name == "strata")
-    columns.refuse(varies, name, "varies within a unit", remedy)
+    columns.refuse(varies, name, "varies within a unit", f"give each unit one value{other_remedy}")
 
 
 def _assemble(
@@ -363,7 +364,9 @@ def _assemble(
     elif formula is not None or "strata" in columns:
         design, covariates, stratum = Design.learn(columns, formula, weights)
     if unit is not None and stratum is not None:
-        _same_within_unit(columns, "strata", unit, stratum.astype(float))
+        _same_within_unit(
+            columns, "strata", unit, stratum.astype(float), ", or add that column to $unit"
+        )
     return kind(
         time,
         events,

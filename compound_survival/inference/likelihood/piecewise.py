@@ -68,7 +68,9 @@ class PiecewiseLikelihood(HazardLikelihood):
             logs = logs + model.departures(x, "stratum", np.arange(len(model.shares)), cells)
             logs = logs[..., predictor.strata, :]
         logs = logs + model.departures(x, "unit", predictor.own_curves, cells)
-        return np.exp(np.minimum(logs, _WILDEST_DRAW if x.ndim > 1 else np.inf, out=logs), out=logs)
+        if x.ndim > 1:
+            np.minimum(logs, _WILDEST_DRAW, out=logs)
+        return np.exp(logs, out=logs)
 
     def _parts(self, increments: Floats) -> tuple[Floats, Floats]:
         """The hazard of each set of failures in each of its cells, and in all."""
